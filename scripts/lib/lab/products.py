@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Brings this checkout's module, tools and workloads up to date, once for each process."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from .cache import CHECKOUT, JOBS, OUT, locked, step
+from .kernel import Kernel
+
+TARGET = "aarch64-unknown-linux-gnu"
+
+
+def _build(name: str, command: Sequence[str | Path], cwd: Path = CHECKOUT) -> None:
+    with locked(OUT / name):
+        step(f"building {name}", command, OUT / f"{name}.log", cwd)
+
+
+@functools.cache
+def module(kernel: Kernel) -> Path:
+    """pmi_samples.ko for `kernel`."""
+    folder = OUT / f"module-{kernel.build.name}"
+    folder.mkdir(exist_ok=True)
+    make: list[str | Path] = ["make", "-C", kernel.build, *kernel.make_flags, JOBS]
+    _build(folder.name, [*make, f"M={CHECKOUT}", f"MO={folder}", "modules"])
+    return folder / "pmi_samples.ko"
+
+
+@functools.cache
+def guest_tools() -> list[Path]:
+    """`pmi` and the libraries' examples, for arm64."""
+    command = ["cargo", "build", "--release", "--target", TARGET, "--bins", "--examples"]
+    _build("guest-tools", command, CHECKOUT / "tools")
+    folder = OUT / "cargo" / TARGET / "release"
+    examples = sorted(CHECKOUT.glob("tools/*/examples/*.rs"))
+    return [folder / "pmi", *(folder / "examples" / source.stem for source in examples)]
+
+
+@functools.cache
+def host_pmi() -> Path:
+    """`pmi` for this machine."""
+    _build("host-tools", ["cargo", "build", "--release"], CHECKOUT / "tools")
+    return OUT / "cargo/release/pmi"
+
+
+@functools.cache
+def workloads() -> Path:
+    """The folder of programs built from tests/workloads."""
+    folder = OUT / "workloads"
+    _build("workloads", ["make", "-C", "tests/workloads", JOBS, f"O={folder}"])
+    return folder

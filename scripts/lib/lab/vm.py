@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Boots a machine, runs one command in it, and judges the kernel's log."""
+
+import functools
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import guest_root, kernel
+from .cache import LabError
+from .kernel import Kernel
+from .machine import Machine, rewire_and_start
+
+KERNELS = tuple(kernel.RECIPES)
+COMPLAINT = re.compile(
+    r"WARNING:|BUG:|Oops|Kernel panic|Call trace:|Unable to handle|nobody cared|CFI failure"
+    r"|rust_kernel: panicked|detected stall|UBSAN:"
+)
+
+
+class GuestError(LabError):
+    """The kernel complained, or the machine did not finish."""
+
+
+@dataclass(frozen=True)
+class Boot:
+    """What to boot, and on what."""
+
+    kernel: str = "virt"
+    machine: Machine = Machine()
+    append: str = ""
+    timeout: float = 300
+    share: Path | None = None
+    qemu_arguments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+
+@functools.cache
+def get_kernel(name: str) -> Kernel:
+    return kernel.build(name)
+
+
+def _export(tag: str, folder: Path, options: str = "") -> list[str]:
+    path = str(folder).replace(",", ",,")
+    return [
+        *("-fsdev", f"local,id={tag},path={path},security_model=none,multidevs=remap{options}"),
+        *("-device", f"virtio-9p-device,fsdev={tag},mount_tag={tag}"),
+    ]
+
+
+def _arguments(boot: Boot, job: Path) -> list[str]:
+    booted = get_kernel(boot.kernel)
+    line = "console=ttyAMA0 loglevel=5 panic=-1 oops=panic"
+    if booted.patched and boot.machine.kind == "spi":
+        line += " arm_pmu.share_irq=1"
+    tree = boot.machine.device_tree(job)
+    return [
+        *boot.machine.arguments(),
+        *("-kernel", str(booted.image), "-initrd", str(guest_root.initramfs(booted))),
+        *("-append", f"{line} {boot.append}"),
+        *(("-dtb", str(tree)) if tree else ()),
+        *_export("usr", guest_root.debian_root() / "usr", ",readonly=on"),
+        *_export("job", job),
+        *(_export("share", boot.share) if boot.share else ()),
+        *boot.qemu_arguments,
+    ]
+
+
+def _start(boot: Boot, arguments: list[str], stdin: int | None) -> subprocess.Popen[bytes]:
+    spis = boot.machine.wiring()
+    if not spis:
+        return subprocess.Popen(arguments, stdin=stdin)
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            monitor = ["-S", "-chardev", f"socket,id=qmp,fd={theirs.fileno()}"]
+            monitor += ["-qmp", "chardev:qmp"]
+            qemu = subprocess.Popen(arguments + monitor, stdin=stdin, pass_fds=[theirs.fileno()])
+        try:
+            # A QEMU that has exited has said why.
+            with suppress(ConnectionError):
+                rewire_and_start(ours, spis)
+        except BaseException:
+            qemu.kill()
+            raise
+    return qemu
+
+
+def _wait(qemu: subprocess.Popen[bytes], seconds: float, relay: Callable[[], None]) -> bool:
+    """Calls `relay` until QEMU has exited. Returns false if it had to be killed."""
+    deadline = time.monotonic() + seconds
+    try:
+        while qemu.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+            relay()
+        return qemu.poll() is not None
+    finally:
+        qemu.kill()
+        qemu.wait()
+        relay()
+
+
+def run(boot: Boot, command: str, echo: Callable[[bytes, bytes], None] | None = None) -> Result:
+    """Runs `command` as root. `echo` gets its standard output and error as they arrive."""
+    with tempfile.TemporaryDirectory(prefix="pmi-vm-") as name:
+        job = Path(name)
+        (job / "command").write_text(command, errors="surrogateescape")
+        stdout, stderr, console = job / "stdout", job / "stderr", job / "console"
+        for file in (stdout, stderr, console):
+            file.touch()
+        arguments = [*_arguments(boot, job), "-serial", f"file:{console}"]
+        qemu = _start(boot, arguments, subprocess.DEVNULL)
+        with stdout.open("rb") as out, stderr.open("rb") as err:
+            ended = _wait(
+                qemu, boot.timeout, lambda: echo(out.read(), err.read()) if echo else None
+            )
+
+        log = console.read_text(errors="replace")
+        if not ended:
+            problem = f"the guest timed out after {boot.timeout:g} s; raise --timeout if it is slow"
+        elif COMPLAINT.search(log):
+            problem = "the kernel complained"
+        elif not (job / "status").exists():
+            problem = "the machine stopped before the command ended"
+        else:
+            status = int((job / "status").read_text())
+            return Result(status, stdout.read_bytes(), stderr.read_bytes())
+        printed = b"" if echo else stdout.read_bytes()[-2000:] + stderr.read_bytes()[-4000:]
+        raise GuestError(f"{printed.decode(errors='replace')}{log[:20000]}\n{problem}")
+
+
+def shell(boot: Boot) -> int:
+    """Gives this terminal a root shell in the guest."""
+    with tempfile.TemporaryDirectory(prefix="pmi-vm-") as job:
+        console = ["-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty"]
+        return _start(boot, _arguments(boot, Path(job)) + console, None).wait()

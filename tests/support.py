@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""What tests share: a checked run in the guest, and readers for what it left behind."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import guest_root, products, vm
+from lab.machine import Machine
+
+#: The machine on which each delivery can load.
+DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
+
+SCRIPT = """
+# attempt NAME COMMAND...: keeps the output and status of a command that may fail.
+attempt() {{
+    name=$1; shift
+    if "$@" >"/tmp/$name.out" 2>"/tmp/$name.err"; then echo 0; else echo $?; fi >"/tmp/$name.status"
+}}
+rm pmi_samples.ko
+(
+set -e
+{load}
+{script}
+)
+status=$?
+find /tmp -maxdepth 1 -type f -exec cp {{}} /share/ +
+[ $status = 0 ] || exit $status
+[ -d /sys/module/pmi_samples ] || exit 0
+rmmod pmi_samples || exit
+[ -z "$(ls /sys/bus/event_source/devices | grep armv)" ] && exit
+perf stat -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
+"""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    status: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Dump:
+    """A recording, as `pmi dump --json` prints it."""
+
+    records: list
+
+    @property
+    def summary(self):
+        return self.records[-1]
+
+    @property
+    def samples(self):
+        return [record for record in self.records if record["type"] == "sample"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished guest. `run / NAME` is a file that it left in /tmp or /share."""
+
+    stdout: str
+    stderr: str
+    share: Path
+    #: The guest's files, for --sysroot and for binutils.
+    root: Path
+
+    def __truediv__(self, name):
+        return self.share / name
+
+    def text(self, name):
+        return (self / name).read_text(errors="replace")
+
+    def json(self, name):
+        return json.loads(self.text(name))
+
+    def attempt(self, name):
+        status, stdout, stderr = (self.text(f"{name}.{part}") for part in ("status", "out", "err"))
+        return Attempt(int(status), stdout, stderr)
+
+    def dump(self, name="pmi.data"):
+        return dump(self / name)
+
+
+def run_guest(
+    share, script, *, load="", kernel="virt", append="", timeout=300, qemu_arguments=(), **machine
+):
+    """Runs `script` under `set -e` in /tmp, after `modprobe pmi_samples LOAD` unless that is None.
+
+    Afterwards the kernel's log must be clean, rmmod must succeed, and perf stat must still work.
+    """
+    machine["kind"] = machine.pop("machine", "ppi")
+    machine.setdefault("smp", 1 if machine.get("exact") and machine["kind"] != "clusters" else 2)
+    boot = vm.Boot(kernel, Machine(**machine), append, timeout, share, tuple(qemu_arguments))
+    modprobe = "" if load is None else f"modprobe pmi_samples {load}"
+    result = vm.run(boot, SCRIPT.format(load=modprobe, script=script))
+    stdout, stderr = (data.decode(errors="replace") for data in (result.stdout, result.stderr))
+    assert result.status == 0, f"the guest's script failed:\n{stdout[-2000:]}\n{stderr[-4000:]}"
+    return Run(stdout, stderr, share, guest_root.tree(vm.get_kernel(kernel)))
+
+
+def pmi(*arguments, check=True, **options):
+    """Runs `pmi` on the host."""
+    command = [products.host_pmi(), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def dump(path):
+    """Reads a whole recording, and checks that its accounts balance."""
+    result = Dump(
+        [json.loads(line) for line in pmi("dump", "--json", "-i", path).stdout.splitlines()]
+    )
+    totals = result.summary
+    assert totals["type"] == "summary"
+    assert totals["overflows"] == totals["samples"] + totals["lost"] + totals["filtered"], totals
+    assert totals["samples"] == len(result.samples)
+    return result
+
+
+def symbols(elf):
+    """Each sized symbol's addresses, by binutils."""
+    listing = subprocess.check_output(["aarch64-linux-gnu-nm", "-S", elf], text=True)
+    rows = (line.split() for line in listing.splitlines())
+    return {r[3]: range(int(r[0], 16), int(r[0], 16) + int(r[1], 16)) for r in rows if len(r) == 4}
