@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What can be wrong with a list of events or a file of them.
+
+use std::path::PathBuf;
+
+use crate::{MAX_LIST_EVENTS, MAX_LIST_LENGTH};
+
+/// Why events could not be parsed or loaded. Each message names the fix.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // The messages document the variants.
+pub enum Error {
+    #[error("no event is named; try `-e cycles`")]
+    Empty,
+    #[error("a list of events may have {MAX_LIST_LENGTH} bytes and {MAX_LIST_EVENTS} events")]
+    TooLong,
+    #[error("unknown event `{name}`; {}", advice(suggestion.as_deref()))]
+    Unknown {
+        name: String,
+        suggestion: Option<String>,
+    },
+    #[error("`{name}` is an event of {core}, and this machine has no such core")]
+    OtherCore { name: String, core: &'static str },
+    #[error("`{0}` is counted by the kernel and not by the PMU; use perf for it")]
+    Software(String),
+    #[error("event number `{0}` is too large; the largest is 0xffff")]
+    TooLarge(String),
+    #[error(
+        "`{spec}`: unknown modifier `{modifier}`; there are u (user), k or h (kernel), \
+         G (guest) and H (host)"
+    )]
+    Modifier { spec: String, modifier: char },
+    #[error(
+        "`{0}`: write events as a plain list, such as `cycles:u,0x08`; \
+         pmi groups them itself, and -C chooses a cluster's CPUs"
+    )]
+    PerfSyntax(String),
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+}
+
+fn advice(suggestion: Option<&str>) -> String {
+    match suggestion {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "`pmi events` lists them".to_owned(),
+    }
+}
