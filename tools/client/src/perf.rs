@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A thin, safe layer over `perf_event_open`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::mem::offset_of;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+pub use perf_event_open_sys::bindings as sys;
+use perf_event_open_sys::ioctls;
+use rustix::process::{getrlimit, setrlimit, Resource, Rlimit};
+
+use crate::mapping::Mapping;
+
+/// Attributes with their size, type and config set, and all else zero.
+pub fn attributes(pmu_type: u32, config: u64) -> sys::perf_event_attr {
+    let size = size_of::<sys::perf_event_attr>() as u32;
+    sys::perf_event_attr {
+        type_: pmu_type,
+        size,
+        config,
+        ..Default::default()
+    }
+}
+
+/// Lifts the soft limit on open files, as an event for each thread and CPU soon passes it.
+///
+/// Launch a command first, so that it keeps the limit that it was meant to have.
+pub fn raise_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // If this fails, opening an event says that there are too many.
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+}
+
+/// An open perf event.
+#[derive(Debug)]
+pub struct Event(File);
+
+impl Event {
+    /// Opens an event on the thread `tid` (0 is the caller, `None` every task) and on `cpu`
+    /// (`None` is any), in the group of `leader`.
+    pub fn open(
+        attributes: &sys::perf_event_attr,
+        tid: Option<u32>,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+    ) -> io::Result<Self> {
+        Self::open_raw(attributes, number(tid), number(cpu), leader, 0)
+    }
+
+    /// Opens an event on `cpu` for the tasks of a cgroup, whose folder is open as `cgroup`.
+    pub fn open_in_cgroup(
+        attributes: &sys::perf_event_attr,
+        cgroup: BorrowedFd,
+        cpu: u32,
+        leader: Option<&Event>,
+    ) -> io::Result<Self> {
+        let flags = sys::PERF_FLAG_PID_CGROUP;
+        Self::open_raw(
+            attributes,
+            cgroup.as_raw_fd(),
+            number(Some(cpu)),
+            leader,
+            flags,
+        )
+    }
+
+    fn open_raw(
+        attributes: &sys::perf_event_attr,
+        target: i32,
+        cpu: i32,
+        leader: Option<&Event>,
+        flags: u32,
+    ) -> io::Result<Self> {
+        let size = size_of::<sys::perf_event_attr>() as u32;
+        let mut attributes = sys::perf_event_attr {
+            size,
+            ..*attributes
+        };
+        let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+        let flags = (flags | sys::PERF_FLAG_FD_CLOEXEC).into();
+        // SAFETY: `attributes` is writable, and as large as it says.
+        let fd = check(unsafe {
+            perf_event_open_sys::perf_event_open(&mut attributes, target, cpu, leader, flags)
+        })?;
+        // SAFETY: The descriptor is new, so nothing else owns it.
+        Ok(Self(unsafe { File::from_raw_fd(fd) }))
+    }
+
+    /// Starts the event. A leader takes its group with it.
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: The request takes an integer, and touches no memory of ours.
+        check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Stops the event. A leader takes its group with it.
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: The request takes an integer, and touches no memory of ours.
+        check(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Fills `words` as the event's `read_format` lays them out, and returns how many there are.
+    /// A pinned event that lost its counter gives none.
+    pub fn read(&self, words: &mut [u64]) -> io::Result<usize> {
+        let mut bytes = vec![0; size_of_val(words)];
+        let length = (&self.0).read(&mut bytes)?;
+        for (word, bytes) in words.iter_mut().zip(bytes[..length].chunks_exact(8)) {
+            *word = u64::from_ne_bytes(bytes.try_into().expect("a chunk has 8 bytes"));
+        }
+        Ok(length / 8)
+    }
+
+    /// Sends the event's records to `buffer`, which must have the same CPU and clock.
+    pub fn write_to(&self, buffer: &Buffer) -> io::Result<()> {
+        let target = buffer.event.0.as_raw_fd();
+        // SAFETY: The request takes a descriptor, and touches no memory of ours.
+        check(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), target) }).map(drop)
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A thread or a CPU as the system call takes it. One that is too large must not become "any".
+fn number(id: Option<u32>) -> i32 {
+    id.map_or(-1, |id| id.try_into().unwrap_or(i32::MAX))
+}
+
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(result)
+}
+
+/// An event with its mapped ring.
+#[derive(Debug)]
+pub struct Buffer {
+    event: Event,
+    mapping: Mapping,
+}
+
+impl Buffer {
+    /// Maps a ring of `size` bytes, a power of two, or of one page if that is more.
+    pub fn new(event: Event, size: usize) -> io::Result<Self> {
+        let page = rustix::param::page_size();
+        let mapping = Mapping::new(event.as_fd(), 0, page + size.max(page), true)?;
+        Ok(Self { event, mapping })
+    }
+
+    /// Moves the waiting records to the end of `bytes`, which joins one that wraps.
+    pub fn drain_into(&mut self, bytes: &mut Vec<u8>) {
+        let head = self
+            .mapping
+            .word(offset_of!(sys::perf_event_mmap_page, data_head));
+        let tail = self
+            .mapping
+            .word(offset_of!(sys::perf_event_mmap_page, data_tail));
+        let (head, base) = (head.load(Acquire), rustix::param::page_size());
+        // SAFETY: `head` was loaded with acquire, and the tail moves only after the copy. The
+        // mapping is writable, so perf does not overwrite what is unread.
+        for part in unsafe { self.mapping.between(base, tail.load(Relaxed), head) } {
+            bytes.extend_from_slice(part);
+        }
+        tail.store(head, Release);
+    }
+}
+
+impl AsFd for Buffer {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
+}

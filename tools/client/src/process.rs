@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Launches a command, and looks at running processes.
+
+mod launch;
+
+use std::{fs, io};
+
+pub use launch::{Child, Held, LaunchError};
+
+fn numbered_entries(folder: &str) -> io::Result<Vec<u32>> {
+    let entries = fs::read_dir(folder)?.flatten();
+    let mut ids: Vec<u32> = entries
+        .filter_map(|e| e.file_name().to_str()?.parse().ok())
+        .collect();
+    ids.sort_unstable();
+    Ok(ids)
+}
+
+/// Every process that /proc shows.
+pub fn all() -> io::Result<Vec<u32>> {
+    numbered_entries("/proc")
+}
+
+/// The threads of a process.
+pub fn threads(pid: u32) -> io::Result<Vec<u32>> {
+    numbered_entries(&format!("/proc/{pid}/task")).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::new(error.kind(), format!("no such process: {pid}")),
+        _ => error,
+    })
+}
+
+/// The process that a thread belongs to.
+pub fn of_thread(tid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
+/// The arguments of a process. A kernel thread and a zombie have none.
+pub fn command_line(pid: u32) -> io::Result<Vec<Vec<u8>>> {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline"))?;
+    let arguments = bytes.split_inclusive(|&byte| byte == 0);
+    Ok(arguments
+        .map(|word| word.strip_suffix(&[0]).unwrap_or(word).to_vec())
+        .collect())
+}
+
+/// The name that a VMM's command line gives its VM: QEMU's `-name [guest=]NAME[,...]`, kvmtool's
+/// and crosvm's `--name NAME`, or Firecracker's `--id NAME`.
+pub fn vm_name<T: AsRef<[u8]>>(arguments: &[T]) -> Option<String> {
+    let words: Vec<_> = arguments
+        .iter()
+        .map(|w| String::from_utf8_lossy(w.as_ref()))
+        .collect();
+    let value_of = |flag: &str| {
+        words
+            .iter()
+            .enumerate()
+            .skip(1)
+            .rev()
+            .find_map(|(index, word)| match word.strip_prefix(flag)? {
+                "" => words.get(index + 1).map(|value| &**value),
+                rest => rest.strip_prefix('='),
+            })
+    };
+    let name = value_of("-name")
+        .or(value_of("--name"))
+        .and_then(qemu_guest_option);
+    name.or(value_of("--id").map(String::from))
+        .filter(|name| !name.is_empty())
+}
+
+/// In QEMU's options a doubled comma is a comma, and the first key may be left out.
+fn qemu_guest_option(options: &str) -> Option<String> {
+    let options = options.replace(",,", "\0");
+    let named = options
+        .split(',')
+        .find_map(|option| option.strip_prefix("guest="));
+    let first = options
+        .split(',')
+        .next()
+        .filter(|option| !option.contains('='));
+    named.or(first).map(|name| name.replace('\0', ","))
+}
