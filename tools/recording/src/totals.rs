@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The accounts of a recording: as the device gave them, or as its records imply.
+
+use std::collections::BTreeMap;
+
+use pmi_client::abi::pmi_stats;
+use pmi_client::Record;
+use serde::{Deserialize, Serialize};
+
+/// What became of the overflows: `overflows == samples + lost + filtered`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    /// Overflows that the handler saw.
+    pub overflows: u64,
+    /// Those that became samples.
+    pub samples: u64,
+    /// Those that found their ring full.
+    pub lost: u64,
+    /// Those that were not wanted, or opened a window.
+    pub filtered: u64,
+    /// Those whose period the governor had widened.
+    pub throttled: u64,
+    /// Those that our handler served, and not arm-pmu's. Records do not tell.
+    pub direct: Option<u64>,
+}
+
+impl Counts {
+    /// What was added after `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            overflows: self.overflows.saturating_sub(earlier.overflows),
+            samples: self.samples.saturating_sub(earlier.samples),
+            lost: self.lost.saturating_sub(earlier.lost),
+            filtered: self.filtered.saturating_sub(earlier.filtered),
+            throttled: self.throttled.saturating_sub(earlier.throttled),
+            direct: self
+                .direct
+                .zip(earlier.direct)
+                .map(|(now, then)| now.saturating_sub(then)),
+        }
+    }
+}
+
+impl From<&pmi_stats> for Counts {
+    fn from(stats: &pmi_stats) -> Self {
+        let &pmi_stats {
+            overflows,
+            samples,
+            lost,
+            filtered,
+            throttled,
+            direct,
+            ..
+        } = stats;
+        Self {
+            overflows,
+            samples,
+            lost,
+            filtered,
+            throttled,
+            direct: Some(direct),
+        }
+    }
+}
+
+/// The last thing in a complete recording.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    /// The accounts of all CPUs together.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// `PMI_WARN_*` bits, which `pmi_client::describe_warnings` explains.
+    pub warnings: u32,
+    /// Sideband records that perf dropped. Some samples may then lack names, or have stale ones.
+    pub sideband_lost: Option<u64>,
+    /// When sampling stopped.
+    pub end_time: Option<u64>,
+}
+
+impl From<&pmi_stats> for Totals {
+    fn from(stats: &pmi_stats) -> Self {
+        Self {
+            counts: stats.into(),
+            warnings: stats.warnings,
+            ..Self::default()
+        }
+    }
+}
+
+/// Works out [`Counts`] from records, for a recording that stops short of its totals.
+///
+/// Each overflow advances its CPU's `sequence`, so a gap that no loss explains was filtered.
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    counts: Counts,
+    /// By CPU.
+    sequences: Vec<u32>,
+}
+
+impl Tally {
+    /// Starts from each CPU's sequence number; one that is left out starts from 0.
+    pub fn starting_at(sequences: &BTreeMap<u32, u32>) -> Self {
+        let mut tally = Self::default();
+        for (&cpu, &sequence) in sequences {
+            *tally.sequence(cpu as u16) = sequence;
+        }
+        tally
+    }
+
+    #[inline]
+    fn sequence(&mut self, cpu: u16) -> &mut u32 {
+        let cpu = usize::from(cpu);
+        if cpu >= self.sequences.len() {
+            self.sequences.resize(cpu + 1, 0);
+        }
+        &mut self.sequences[cpu]
+    }
+
+    /// Accounts for the next record.
+    #[inline]
+    pub fn add(&mut self, record: &Record) {
+        match record {
+            Record::Sample(sample) => {
+                let last = std::mem::replace(self.sequence(sample.cpu as u16), sample.sequence);
+                let gap = sample.sequence.wrapping_sub(last).wrapping_sub(1) as i32;
+                self.counts.filtered += gap.max(0) as u64;
+                self.counts.samples += 1;
+                self.counts.throttled += u64::from(sample.throttled());
+            }
+            Record::Lost(lost) => {
+                let sequence = self.sequence(lost.header.cpu);
+                *sequence = sequence.wrapping_add(lost.count as u32);
+                self.counts.lost = self.counts.lost.saturating_add(lost.count);
+            }
+            _ => {}
+        }
+    }
+
+    /// The accounts so far.
+    pub fn counts(&self) -> Counts {
+        let Counts {
+            samples,
+            lost,
+            filtered,
+            ..
+        } = self.counts;
+        Counts {
+            overflows: lost.saturating_add(samples + filtered),
+            ..self.counts
+        }
+    }
+
+    /// Where a tally of the records that follow must start.
+    pub fn sequences(&self) -> BTreeMap<u32, u32> {
+        (0..)
+            .zip(self.sequences.iter().copied())
+            .filter(|&(_, sequence)| sequence != 0)
+            .collect()
+    }
+}
