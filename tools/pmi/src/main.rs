@@ -3,6 +3,8 @@
 //! The `pmi` command: parses the command line and hands over to one subcommand.
 
 mod output;
+mod output_file;
+mod signals;
 
 use std::process::ExitCode;
 
