@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import guest_root, products, vm
+from lab.cache import CHECKOUT
 from lab.machine import Machine
 
 #: The machine on which each delivery can load.
@@ -98,6 +99,15 @@ def run_guest(
     stdout, stderr = (data.decode(errors="replace") for data in (result.stdout, result.stderr))
     assert result.status == 0, f"the guest's script failed:\n{stdout[-2000:]}\n{stderr[-4000:]}"
     return Run(stdout, stderr, share, guest_root.tree(vm.get_kernel(kernel)))
+
+
+def passes(*command, folder=".", **options):
+    """Runs a command in a folder of the checkout, and returns its output."""
+    result = subprocess.run(
+        command, cwd=CHECKOUT / folder, capture_output=True, text=True, **options
+    )
+    assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-8000:]
+    return result.stdout
 
 
 def pmi(*arguments, check=True, **options):

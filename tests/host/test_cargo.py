@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""The Rust tests of the tools."""
+"""The Rust tests of the tools, and of the module's portable files."""
 
-import subprocess
+import pytest
+from support import passes
 
-from lab.cache import CHECKOUT
 
-
-def test_the_tools_pass_their_rust_tests():
-    command = ["cargo", "test", "--release", "--locked", "--no-fail-fast"]
-    result = subprocess.run(command, cwd=CHECKOUT / "tools", capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-8000:]
+@pytest.mark.parametrize("workspace", ["tools", "tests/host/module"])
+def test_rust_tests_pass(workspace):
+    printed = passes("cargo", "test", "--release", "--locked", "--no-fail-fast", folder=workspace)
+    assert "... ok" in printed

@@ -1,18 +1,12 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """Formatters, linters and the type checker, with warnings denied."""
 
-import subprocess
-
 import pytest
 from lab import style, vm
 from lab.cache import CHECKOUT, OUT
+from support import passes
 
-WORKSPACES = ["tools"]
-
-
-def passes(*command, cwd=CHECKOUT):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-8000:]
+WORKSPACES = ["tools", "tests/host/module"]
 
 
 def test_rustfmt():
@@ -22,7 +16,7 @@ def test_rustfmt():
 @pytest.mark.parametrize("workspace", WORKSPACES)
 def test_clippy(workspace):
     command = ["cargo", "clippy", "--release", "--locked", "--all-targets", "--", "-Dwarnings"]
-    passes(*command, cwd=CHECKOUT / workspace)
+    passes(*command, folder=workspace)
 
 
 def test_clippy_on_the_module():
@@ -46,5 +40,10 @@ def test_mypy():
 
 
 def test_the_rust_abi_is_what_the_header_says():
-    derived = subprocess.check_output([CHECKOUT / "scripts/abi"], text=True)
+    derived = passes("scripts/abi")
     assert derived == (CHECKOUT / "src/abi.rs").read_text(), "run make abi"
+
+
+def test_the_header_stands_alone_and_has_no_padding():
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Wpadded", "-Werror", "-fsyntax-only"]
+    passes("gcc", *flags, "-xc", "src/uapi/pmi_samples.h")

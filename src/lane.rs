@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one CPU's sampler shares with the rest of its stream: the ring and the accounts.
+
+use crate::{
+    abi::pmi_stats,
+    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    config::{Config, MAX_EVENTS},
+    ring::{self, Storage},
+    sys::memory::RingMemory,
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// A count that has one writer, and so needs no atomic addition.
+#[derive(Default)]
+pub(crate) struct Tally(AtomicU64);
+
+impl Tally {
+    #[inline(always)]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Adds one, and returns the result.
+    #[inline(always)]
+    pub(crate) fn bump(&self) -> u64 {
+        let value = self.get().wrapping_add(1);
+        self.set(value);
+        value
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Accounts {
+    pub(crate) overflows: Tally,
+    /// For each event.
+    pub(crate) samples: [Tally; MAX_EVENTS],
+    pub(crate) lost: Tally,
+    pub(crate) filtered: Tally,
+    pub(crate) throttled: Tally,
+    /// Overflows that came through arm-pmu's handler.
+    pub(crate) relayed: Tally,
+}
+
+pub(crate) struct Lane {
+    pub(crate) cpu: u32,
+    pub(crate) memory: Arc<RingMemory>,
+    pub(crate) accounts: Accounts,
+    warnings: AtomicU32,
+    /// The head at the last tick. What lies before it has waited long enough.
+    overdue: AtomicU64,
+    wake_size: u64,
+}
+
+impl Lane {
+    pub(crate) fn new(cpu: u32, config: &Config) -> Result<Arc<Self>> {
+        let lane = Self {
+            cpu,
+            memory: Arc::new(RingMemory::new(config.ring_size as usize)?, GFP_KERNEL)?,
+            accounts: Accounts::default(),
+            warnings: AtomicU32::new(0),
+            overdue: AtomicU64::new(0),
+            wake_size: config.wake_size.into(),
+        };
+        Ok(Arc::new(lane, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn warn(&self, warning: u32) {
+        self.warnings.fetch_or(warning, Relaxed);
+    }
+
+    /// Makes whatever the ring holds now worth waking a reader for.
+    pub(crate) fn mark_overdue(&self) {
+        self.overdue
+            .store(self.memory.head().load(Relaxed), Relaxed);
+    }
+
+    pub(crate) fn wants_reader(&self) -> bool {
+        let fill = ring::fill(&*self.memory);
+        let overdue = self
+            .overdue
+            .load(Relaxed)
+            .wrapping_sub(self.memory.tail().load(Relaxed));
+        fill >= self.wake_size || (1..=fill).contains(&overdue)
+    }
+
+    pub(crate) fn add_to(&self, stats: &mut pmi_stats) {
+        let add = |sum: &mut u64, count: u64| *sum = sum.wrapping_add(count);
+        let accounts = &self.accounts;
+        let (relayed, overflows) = (accounts.relayed.get(), accounts.overflows.get());
+        add(&mut stats.overflows, overflows);
+        add(&mut stats.direct, overflows.saturating_sub(relayed));
+        for samples in &accounts.samples {
+            add(&mut stats.samples, samples.get());
+        }
+        add(&mut stats.lost, accounts.lost.get());
+        add(&mut stats.filtered, accounts.filtered.get());
+        add(&mut stats.throttled, accounts.throttled.get());
+        stats.warnings |= self.warnings.load(Relaxed);
+    }
+}

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A lock-free ring of records with one writer, which may be an NMI, and one reader.
+//!
+//! Two pairs of barriers make it right. The head's release and acquire show the reader whole
+//! records. The tail's release and acquire keep the writer off bytes that are still being read.
+//!
+//! User space can write both indices. So the writer keeps its own head, and an absurd tail only
+//! makes the ring look full.
+
+use crate::{
+    abi::{PMI_MAX_RECORD_SIZE, PMI_RECORD_PADDING},
+    atomic::{AtomicU64, Ordering},
+    record::{lost_words, Header, LOST_WORDS},
+};
+use core::ops::Deref;
+
+const LOST_BYTES: u64 = LOST_WORDS as u64 * 8;
+/// Kept free of samples, so that the last loss can be told, even after padding.
+const RESERVE: u64 = 2 * LOST_BYTES;
+
+/// A ring's memory. An index counts bytes since the start, and is taken modulo the size.
+pub(crate) trait Storage {
+    /// A power of two that never changes, with room for three of the largest record.
+    fn size(&self) -> u64;
+    fn head(&self) -> &AtomicU64;
+    fn tail(&self) -> &AtomicU64;
+    fn read(&self, index: u64) -> u64;
+
+    /// # Safety
+    ///
+    /// `words` must end at or before the end of the memory.
+    unsafe fn write(&self, index: u64, words: &[u64]);
+}
+
+fn bytes_to_end(memory: &impl Storage, index: u64) -> u64 {
+    let size = memory.size();
+    size.wrapping_sub(index & size.wrapping_sub(1))
+}
+
+#[inline(always)]
+fn bytes(words: &[u64]) -> u64 {
+    size_of_val(words) as u64
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Appended {
+    Stored,
+    /// Stored, and the ring has reached the mark at which its reader wants waking.
+    Filling,
+    Lost,
+}
+
+/// The writing end.
+///
+/// # Invariants
+///
+/// The `room` bytes at `head` are free, and do not pass the end of the memory.
+pub(crate) struct Writer<M> {
+    head: u64,
+    /// What can be written before the tail, the end or the wake-up mark needs a look.
+    room: u64,
+    memory: M,
+    wake_size: u64,
+    /// Samples dropped since the last record of loss.
+    lost: u64,
+    cpu: u32,
+}
+
+impl<M: Deref<Target: Storage + Sized>> Writer<M> {
+    /// `memory` must not be in use yet.
+    pub(crate) fn new(memory: M, cpu: u32, wake_size: u64) -> Self {
+        Self {
+            head: memory.head().load(Ordering::Relaxed),
+            room: 0,
+            memory,
+            wake_size,
+            lost: 0,
+            cpu,
+        }
+    }
+
+    /// Appends a record if nothing needs deciding. Otherwise it changes nothing.
+    #[inline(always)]
+    pub(crate) fn try_append(&mut self, record: &[u64]) -> bool {
+        let fits = bytes(record) <= self.room;
+        if fits {
+            self.put(record);
+            self.publish();
+        }
+        fits
+    }
+
+    /// Appends a record, or counts it as lost. `time` is for a record of earlier loss.
+    pub(crate) fn append(&mut self, record: &[u64], time: u64) -> Appended {
+        if self.try_append(record) {
+            return Appended::Stored;
+        }
+        let notice = if self.lost == 0 { 0 } else { LOST_BYTES };
+        let Some(tail) = self.make_room(bytes(record).wrapping_add(notice), RESERVE) else {
+            self.lost = self.lost.wrapping_add(1);
+            return Appended::Lost;
+        };
+        self.put_loss(time);
+        self.put(record);
+        self.publish();
+
+        let fill = self.head.wrapping_sub(tail);
+        let (outcome, until_wake) = if fill < self.wake_size {
+            (Appended::Stored, self.wake_size - fill - 1)
+        } else {
+            (Appended::Filling, self.wake_size)
+        };
+        self.room = self.room.min(until_wake);
+        outcome
+    }
+
+    /// Tells of any loss that no sample has followed.
+    pub(crate) fn flush(&mut self, time: u64) {
+        if self.lost != 0 && self.make_room(LOST_BYTES, 0).is_some() {
+            self.put_loss(time);
+            self.publish();
+            self.room = 0;
+        }
+    }
+
+    /// Makes `room` at least `wanted`, with `spare` bytes free besides, and returns the tail.
+    fn make_room(&mut self, wanted: u64, spare: u64) -> Option<u64> {
+        self.room = 0;
+        let tail = self.memory.tail().load(Ordering::Acquire);
+        let fill = self.head.wrapping_sub(tail);
+        let free = self.memory.size().checked_sub(fill)?.checked_sub(spare)?;
+        let to_end = bytes_to_end(&*self.memory, self.head);
+        let padding = if wanted > to_end { to_end } else { 0 };
+        let free = free.checked_sub(padding).filter(|&free| free >= wanted)?;
+        if padding != 0 {
+            let header = Header::new(PMI_RECORD_PADDING, self.cpu, (padding / 8) as usize);
+            // SAFETY: The head is a multiple of 8, so at least one word is left before the end.
+            unsafe { self.memory.write(self.head, &[header.0]) };
+            self.head = self.head.wrapping_add(padding);
+        }
+        self.room = free.min(bytes_to_end(&*self.memory, self.head));
+        Some(tail)
+    }
+
+    fn put_loss(&mut self, time: u64) {
+        if self.lost != 0 {
+            self.put(&lost_words(self.cpu, time, self.lost));
+            self.lost = 0;
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, words: &[u64]) {
+        // Every caller has made room. Checking again keeps this function safe, and inlines away.
+        if let Some(room) = self.room.checked_sub(bytes(words)) {
+            let head = self.head;
+            self.room = room;
+            self.head = head.wrapping_add(bytes(words));
+            // SAFETY: The words fit in `room`, which ends inside the memory.
+            unsafe { self.memory.write(head, words) };
+        }
+    }
+
+    #[inline(always)]
+    fn publish(&self) {
+        self.memory.head().store(self.head, Ordering::Release);
+    }
+}
+
+/// The indices do not describe records: user space has overwritten one.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Corrupt;
+
+/// Whole records that lie in one piece at the tail.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Run {
+    pub(crate) index: u64,
+    /// Zero if the first record is larger than the reader's room.
+    pub(crate) length: u64,
+}
+
+/// The bytes that wait to be read, as the indices have it.
+pub(crate) fn fill(memory: &impl Storage) -> u64 {
+    let tail = memory.tail().load(Ordering::Relaxed);
+    memory.head().load(Ordering::Relaxed).wrapping_sub(tail)
+}
+
+/// The next records to read, in at most `room` bytes; nothing if the ring is empty.
+pub(crate) fn peek(memory: &impl Storage, room: u64) -> Result<Option<Run>, Corrupt> {
+    let index = memory.tail().load(Ordering::Relaxed);
+    let fill = memory.head().load(Ordering::Acquire).wrapping_sub(index);
+    if fill > memory.size() || (index | fill) % 8 != 0 {
+        return Err(Corrupt);
+    }
+    let piece = fill.min(bytes_to_end(memory, index));
+    let mut length = 0;
+    while length < piece {
+        let size = Header(memory.read(index.wrapping_add(length))).size();
+        if size == 0 || size % 8 != 0 || size > (piece - length).min(PMI_MAX_RECORD_SIZE.into()) {
+            return Err(Corrupt);
+        }
+        if length + size > room {
+            break;
+        }
+        length += size;
+    }
+    Ok((fill != 0).then_some(Run { index, length }))
+}
+
+/// Gives the bytes of `run` back to the writer.
+pub(crate) fn consume(memory: &impl Storage, run: &Run) {
+    let tail = run.index.wrapping_add(run.length);
+    memory.tail().store(tail, Ordering::Release);
+}

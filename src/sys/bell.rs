@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A wait queue that can be woken from an NMI.
+
+use super::c;
+use kernel::{fs::File, prelude::*, types::Opaque};
+
+const _: () = assert!(size_of::<c::irq_work>() == c::PMI_IRQ_WORK_SIZE as usize);
+
+#[repr(C)]
+struct Parts {
+    // First, so that a pointer to it is a pointer to the whole.
+    work: Opaque<c::irq_work>,
+    queue: Opaque<c::wait_queue_head>,
+}
+
+/// Where a stream's readers sleep.
+///
+/// # Invariants
+///
+/// Both parts are initialised, and never leave their box.
+pub(crate) struct Bell(KBox<Parts>);
+
+// SAFETY: Wait queues and `irq_work` do their own locking, and belong to no thread.
+unsafe impl Send for Bell {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for Bell {}
+
+/// One call of `poll`.
+pub(crate) struct Poll<'a> {
+    pub(super) file: &'a File,
+    pub(super) table: *mut c::poll_table_struct,
+}
+
+impl Bell {
+    pub(crate) fn new() -> Result<Self> {
+        /// # Safety
+        ///
+        /// `work` must be in a live [`Bell`].
+        unsafe extern "C" fn deferred(work: *mut c::irq_work) {
+            // SAFETY: `work` is the first member of `Parts`, and `drop` waits for this call.
+            unsafe { c::pmi_wake((*work.cast::<Parts>()).queue.get()) }
+        }
+
+        let parts = Parts {
+            work: Opaque::uninit(),
+            queue: Opaque::uninit(),
+        };
+        let parts = KBox::new(parts, GFP_KERNEL)?;
+        // SAFETY: Both point into the box, and nobody else can see them yet.
+        unsafe { c::pmi_bell_init(parts.queue.get(), parts.work.get(), Some(deferred)) };
+        Ok(Self(parts))
+    }
+
+    /// Wakes the readers. For process context.
+    pub(crate) fn ring(&self) {
+        // SAFETY: The queue is initialised.
+        unsafe { c::pmi_wake(self.0.queue.get()) }
+    }
+
+    /// Wakes the readers as soon as locks may be taken. For any context.
+    pub(crate) fn ring_soon(&self) {
+        // SAFETY: The work is initialised, and `drop` waits for it.
+        unsafe { c::irq_work_queue(self.0.work.get()) };
+    }
+
+    /// Sleeps until `ready`, which must not sleep, or a signal.
+    pub(crate) fn wait<F: Fn() -> bool>(&self, mut ready: F) -> Result {
+        /// # Safety
+        ///
+        /// `ready` must point to a live `F`.
+        unsafe extern "C" fn ask<F: Fn() -> bool>(ready: *mut c_void) -> bool {
+            // SAFETY: By the caller's promise.
+            unsafe { (*ready.cast::<F>())() }
+        }
+
+        // SAFETY: The queue is initialised, and `ready` outlives the call.
+        kernel::error::to_result(unsafe {
+            c::pmi_wait(self.0.queue.get(), Some(ask::<F>), (&raw mut ready).cast())
+        })
+    }
+
+    /// Has the next ring end `poll`'s sleep.
+    ///
+    /// The polled file must own this bell, so that epoll lets go of the queue before it is freed.
+    pub(crate) fn watch(&self, poll: &Poll<'_>) {
+        // SAFETY: File and table are those of a running `poll`, and the queue is initialised.
+        unsafe { c::pmi_poll_wait(poll.file.as_ptr(), self.0.queue.get(), poll.table) }
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        // SAFETY: The work is initialised.
+        unsafe { c::irq_work_sync(self.0.work.get()) }
+    }
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Typed access to members of C structures that are opaque to Rust.
+
+use core::marker::PhantomData;
+use kernel::prelude::*;
+
+/// A member of type `T` in the C structure `S`.
+pub(super) struct Field<S, T> {
+    offset: usize,
+    types: PhantomData<fn(S) -> T>,
+}
+
+impl<S, T: Copy> Field<S, T> {
+    /// Unpacks a `PMI_FIELD`. In a constant, a `T` of the wrong size fails the build.
+    pub(super) const fn new(packed: u32) -> Self {
+        assert!(packed as usize & 0xff == size_of::<T>());
+        Self {
+            offset: packed as usize >> 8,
+            types: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn of(&self, base: *mut S) -> *mut T {
+        base.wrapping_byte_add(self.offset).cast()
+    }
+
+    /// # Safety
+    ///
+    /// `base` must be a live `S`, and nobody may write this member meanwhile.
+    #[inline(always)]
+    pub(super) unsafe fn get(&self, base: *mut S) -> T {
+        // SAFETY: The C compiler confirmed offset and size, and the caller the rest.
+        unsafe { self.of(base).read() }
+    }
+
+    /// `READ_ONCE`, for a member that another CPU may write.
+    ///
+    /// # Safety
+    ///
+    /// `base` must be a live `S`.
+    #[inline(always)]
+    pub(super) unsafe fn get_once(&self, base: *mut S) -> T {
+        // SAFETY: As in `get`. An aligned volatile load of a word or less does not tear.
+        unsafe { self.of(base).read_volatile() }
+    }
+
+    /// # Safety
+    ///
+    /// `base` must be a live `S`, and the member the caller's to write.
+    #[inline(always)]
+    pub(super) unsafe fn set(&self, base: *mut S, value: T) {
+        // SAFETY: The C compiler confirmed offset and size, and the caller the rest.
+        unsafe { self.of(base).write(value) }
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! arm-pmu's interrupt lines.
+
+use super::{c, field::Field};
+use core::sync::atomic::AtomicUsize;
+
+const HANDLER: Field<c::irqaction, usize> = Field::new(c::PMI_ACTION_HANDLER);
+const FLAGS: Field<c::irqaction, u32> = Field::new(c::PMI_ACTION_FLAGS);
+
+/// An interrupt handler, in the very type that kCFI expects.
+pub(crate) type Handler =
+    unsafe extern "C" fn(kernel::ffi::c_int, *mut kernel::ffi::c_void) -> c::irqreturn_t;
+
+pub(crate) const HANDLED: c::irqreturn_t = c::irqreturn::IRQ_HANDLED;
+pub(crate) const NOT_OURS: c::irqreturn_t = c::irqreturn::IRQ_NONE;
+
+/// The line on which one CPU's overflows arrive.
+pub(crate) struct Line {
+    pub(crate) irq: u32,
+    pub(crate) hwirq: u32,
+    pub(crate) is_ppi: bool,
+    pub(crate) is_nmi: bool,
+    /// Whether arm-pmu asked for it as a shared line.
+    pub(crate) is_shared: bool,
+    /// The address of the [`Handler`] that the kernel calls in arm-pmu's name.
+    pub(crate) handler: &'static AtomicUsize,
+}
+
+impl Line {
+    pub(super) fn find(irq: u32, cpu: u32) -> Option<Self> {
+        // SAFETY: The shim copes with any interrupt number, and our caller's `cpu` exists.
+        let line = unsafe { c::pmi_pmu_line(irq, cpu) };
+        if line.action.is_null() {
+            return None;
+        }
+        // SAFETY: arm-pmu cannot be unbound, so its action is never freed. Its flags are fixed,
+        // and the kernel only ever reads the handler, as one aligned word.
+        let (flags, handler) = unsafe {
+            let handler = AtomicUsize::from_ptr(HANDLER.of(line.action));
+            (FLAGS.get(line.action), handler)
+        };
+        let is_shared = flags & c::IRQF_SHARED != 0;
+        Some(Self {
+            irq,
+            hwirq: line.hwirq,
+            is_ppi: line.ppi,
+            // arm-pmu takes an NMI whenever it can have one.
+            is_nmi: line.nmi_capable && !is_shared,
+            is_shared,
+            handler,
+        })
+    }
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What KVM knows of the guest that an overflow interrupted.
+
+use super::{c, interrupted::Interrupted};
+use crate::arch::pstate::Pstate;
+
+/// How this kernel can run guests.
+#[derive(Clone, Copy)]
+pub(crate) struct Hypervisor {
+    pub(crate) el2: bool,
+    pub(crate) vhe: bool,
+    pub(crate) pkvm: bool,
+    /// Zero where the host cannot know a VMID.
+    pub(crate) vmid_bits: u32,
+}
+
+pub(crate) fn hypervisor() -> Hypervisor {
+    // SAFETY: The CPU features are final before any module loads.
+    let found = unsafe { c::pmi_hypervisor() };
+    let known = cfg!(CONFIG_KVM) && found.el2 && !found.pkvm;
+    Hypervisor {
+        el2: found.el2,
+        vhe: found.vhe,
+        pkvm: found.pkvm,
+        vmid_bits: if known { found.vmid_bits } else { 0 },
+    }
+}
+
+/// A guest's state at its last exit.
+pub(crate) struct Vcpu {
+    pub(crate) pc: u64,
+    pub(crate) pstate: Pstate,
+    /// With KVM's generation in the high bits; zero if it has none.
+    pub(crate) vmid: u64,
+}
+
+/// The vCPU whose exit let the interrupt in, if there is one.
+#[cfg(CONFIG_KVM)]
+pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
+    use super::{cpu, field::Field};
+
+    // Only addresses are taken of these two, and the kernel's bindings lack them.
+    enum KvmVcpu {}
+    enum Mmu {}
+
+    const NOTIFIER: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_NOTIFIER);
+    const THREAD_PID: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_THREAD_PID);
+    const CPU: Field<KvmVcpu, u32> = Field::new(c::PMI_VCPU_CPU);
+    const PC: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PC);
+    const PSTATE: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PSTATE);
+    const MMU: Field<KvmVcpu, *mut Mmu> = Field::new(c::PMI_VCPU_MMU);
+    const VMID: Field<Mmu, u64> = Field::new(c::PMI_MMU_VMID);
+
+    // SAFETY: It only reads the preemption count.
+    if !at.runs_vcpu() || !unsafe { c::pmi_interrupted_a_task() } {
+        return None;
+    }
+
+    // `kvm_get_running_vcpu` is not exported, but a loaded vCPU embeds its thread's preempt
+    // notifier. Somebody else's notifier would not have this thread's pid beside it.
+    let vcpu = at
+        .get(&NOTIFIER)
+        .checked_sub(c::PMI_VCPU_NOTIFIER_AT.into())?;
+    if at.peek_kernel(vcpu.wrapping_add(c::PMI_VCPU_PID_AT.into()))? != at.get(&THREAD_PID) {
+        return None;
+    }
+    let vcpu = vcpu as *mut KvmVcpu;
+
+    // SAFETY: This is the vCPU that the interrupted task has loaded, which pins it and its MMU.
+    // Only that task writes its registers, and it cannot run meanwhile.
+    unsafe {
+        let mmu = MMU.get_once(vcpu);
+        (CPU.get_once(vcpu) == cpu::this()).then(|| Vcpu {
+            pc: PC.get(vcpu),
+            pstate: Pstate(PSTATE.get(vcpu)),
+            vmid: if mmu.is_null() { 0 } else { VMID.get_once(mmu) },
+        })
+    }
+}
+
+#[cfg(not(CONFIG_KVM))]
+pub(crate) fn interrupted_vcpu(_: &Interrupted) -> Option<Vcpu> {
+    None
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Out-of-line copies of the macros and inline functions in shim.h. Decisions are made in Rust. */
+
+#include "shim.h"
+
+#include <linux/cpuhotplug.h>
+#include <linux/cred.h>
+#include <linux/mm.h>
+#include <linux/moduleparam.h>
+#include <linux/pid_namespace.h>
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
+
+#include <asm/virt.h>
+
+#include "layout_generated.h"
+
+char *pmi_param_delivery = "auto";
+module_param_named(delivery, pmi_param_delivery, charp, 0444);
+MODULE_PARM_DESC(delivery, "How overflows reach the sampler: auto, shared, chained or perf");
+
+char *pmi_param_event = "cycles";
+module_param_named(event, pmi_param_event, charp, 0444);
+MODULE_PARM_DESC(event, "Event of an unconfigured stream: cycles, instructions or a number, then :ukGH");
+
+unsigned long pmi_param_period = 1000000;
+module_param_named(period, pmi_param_period, ulong, 0444);
+MODULE_PARM_DESC(period, "Period of an unconfigured stream");
+
+struct perf_event *pmi_event_create(const struct pmi_attr *attr, u32 cpu, struct task_struct *task,
+				    pmi_callback callback, void *context)
+{
+	struct perf_event_attr full = {
+		.type = PERF_TYPE_RAW,
+		.size = sizeof(full),
+		.config = attr->code,
+		.sample_period = attr->period,
+		.pinned = 1,
+		.inherit = !!task,
+		.disabled = attr->disabled,
+		.enable_on_exec = attr->on_exec,
+		.exclude_user = attr->exclude_user,
+		.exclude_kernel = attr->exclude_kernel,
+		.exclude_hv = attr->exclude_kernel,
+		.exclude_host = attr->exclude_host,
+		.exclude_guest = attr->exclude_guest,
+	};
+
+	return perf_event_create_kernel_counter(&full, cpu, task, callback, context);
+}
+
+/* On arm64, only arm_pmu registers for the hardware context. */
+struct arm_pmu *pmi_event_pmu(struct perf_event *event)
+{
+	return event->pmu->task_ctx_nr == perf_hw_context ? to_arm_pmu(event->pmu) : NULL;
+}
+
+struct pmi_family pmi_event_family(struct perf_event *event)
+{
+	struct pmi_family family;
+	struct perf_event *child;
+
+	guard(mutex)(&event->child_mutex);
+	family.alive = READ_ONCE(event->state) >= PERF_EVENT_STATE_ERROR;
+	family.failed = READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR;
+	list_for_each_entry(child, &event->child_list, child_list) {
+		family.alive = true;
+		family.failed |= READ_ONCE(child->state) == PERF_EVENT_STATE_ERROR;
+	}
+	return family;
+}
+
+struct pmi_line pmi_pmu_line(u32 irq, u32 cpu)
+{
+	struct irq_data *data = irq_get_irq_data(irq);
+	struct pmi_line line = {};
+	struct irq_desc *desc;
+
+	if (!data)
+		return line;
+
+	desc = irq_data_to_desc(data);
+	line.hwirq = irqd_to_hwirq(data);
+	line.ppi = desc->status_use_accessors & IRQ_PER_CPU_DEVID;
+	line.nmi_capable = irq_data_get_irq_chip(data)->flags & IRQCHIP_SUPPORTS_NMI;
+
+	/* A partitioned PPI has one action for each cluster. */
+	guard(raw_spinlock_irqsave)(&desc->lock);
+	for (struct irqaction *action = desc->action; action; action = action->next)
+		if (action->name && !strcmp(action->name, "arm-pmu") &&
+		    (!line.ppi || cpumask_test_cpu(cpu, action->affinity)))
+			line.action = action;
+	return line;
+}
+
+struct pmi_hypervisor pmi_hypervisor(void)
+{
+	u64 pfr0 = read_sanitised_ftr_reg(SYS_ID_AA64PFR0_EL1);
+
+	return (struct pmi_hypervisor){
+		.el2 = SYS_FIELD_GET(ID_AA64PFR0_EL1, EL2, pfr0),
+		.vhe = is_kernel_in_hyp_mode(),
+		.pkvm = is_protected_kvm_enabled(),
+		.vmid_bits = get_vmid_bits(read_sanitised_ftr_reg(SYS_ID_AA64MMFR1_EL1)),
+	};
+}
+
+bool pmi_perfmon_capable(void)
+{
+	return perfmon_capable();
+}
+
+bool pmi_cpu_present(u32 cpu)
+{
+	return cpu < nr_cpu_ids && cpu_present(cpu);
+}
+
+bool pmi_cpu_online(u32 cpu)
+{
+	return cpu < nr_cpu_ids && cpu_online(cpu);
+}
+
+unsigned long pmi_irq_save(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	return flags;
+}
+
+void pmi_irq_restore(unsigned long flags)
+{
+	local_irq_restore(flags);
+}
+
+int pmi_hotplug_setup(int (*online)(unsigned int, struct hlist_node *),
+		      int (*offline)(unsigned int, struct hlist_node *))
+{
+	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pmi_samples:online", online, offline);
+}
+
+void pmi_hotplug_teardown(int state)
+{
+	cpuhp_remove_multi_state(state);
+}
+
+int pmi_hotplug_add(int state, struct hlist_node *node)
+{
+	return cpuhp_state_add_instance(state, node);
+}
+
+void pmi_hotplug_remove(int state, struct hlist_node *node)
+{
+	cpuhp_state_remove_instance(state, node);
+}
+
+/* Takes a reference to the first @room threads of a process, and counts them all. */
+u32 pmi_threads(u32 pid, struct task_struct **threads, u32 room)
+{
+	struct task_struct *process, *thread;
+	u32 count = 0;
+
+	guard(rcu)();
+	process = pid_task(find_vpid(pid), PIDTYPE_PID);
+	if (!process)
+		return 0;
+	for_each_thread(process, thread)
+		if (count++ < room)
+			*threads++ = get_task_struct(thread);
+	return count;
+}
+
+bool pmi_task_is_setid(struct task_struct *task)
+{
+	const struct cred *cred;
+
+	guard(rcu)();
+	cred = __task_cred(task);
+	return !uid_eq(cred->uid, cred->euid) || !gid_eq(cred->gid, cred->egid);
+}
+
+struct pid_namespace *pmi_get_foreign_pid_ns(void)
+{
+	struct pid_namespace *ns = task_active_pid_ns(current);
+
+	return ns == &init_pid_ns ? NULL : get_pid_ns(ns);
+}
+
+void pmi_put_pid_ns(struct pid_namespace *ns)
+{
+	put_pid_ns(ns);
+}
+
+u32 pmi_current_id(struct pid_namespace *ns, bool process)
+{
+	return process ? task_tgid_nr_ns(current, ns) : task_pid_nr_ns(current, ns);
+}
+
+#ifdef CONFIG_CGROUPS
+void pmi_cgroup_put(struct cgroup *cgroup)
+{
+	cgroup_put(cgroup);
+}
+
+bool pmi_current_in_cgroup(struct cgroup *cgroup)
+{
+	guard(rcu)();
+	return task_under_cgroup_hierarchy(current, cgroup);
+}
+#endif
+
+/* From the overflow handler: it did not interrupt a softirq or another handler. */
+bool pmi_interrupted_a_task(void)
+{
+	return hardirq_count() == HARDIRQ_OFFSET && !in_serving_softirq();
+}
+
+bool pmi_peek_user(u64 address, u64 *pair)
+{
+	u64 __user *words = (u64 __user *)address;
+	bool read = false;
+
+	pagefault_disable();
+	if (user_access_begin(words, 2 * sizeof(*words))) {
+		unsafe_get_user(pair[0], words, out);
+		unsafe_get_user(pair[1], words + 1, out);
+		read = true;
+out:
+		user_access_end();
+	}
+	pagefault_enable();
+	return read;
+}
+
+bool pmi_peek_kernel(u64 address, u64 *word)
+{
+	bool read = false;
+
+	pagefault_disable();
+	__get_kernel_nofault(word, (u64 *)address, u64, out);
+	read = true;
+out:
+	pagefault_enable();
+	return read;
+}
+
+void *pmi_alloc_pages(size_t size)
+{
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+}
+
+size_t pmi_ram_size(void)
+{
+	return totalram_pages() << PAGE_SHIFT;
+}
+
+int pmi_map_pages(struct vm_area_struct *vma, void *pages)
+{
+	int err = 0;
+
+	for (size_t at = 0; !err && at < vma->vm_end - vma->vm_start; at += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + at, vmalloc_to_page(pages + at));
+	return err;
+}
+
+u64 pmi_vma_offset(struct vm_area_struct *vma)
+{
+	return (u64)vma->vm_pgoff << PAGE_SHIFT;
+}
+
+void pmi_bell_init(struct wait_queue_head *queue, struct irq_work *work,
+		   void (*ring)(struct irq_work *))
+{
+	init_waitqueue_head(queue);
+	init_irq_work(work, ring);
+}
+
+void pmi_wake(struct wait_queue_head *queue)
+{
+	wake_up_interruptible_all(queue);
+}
+
+int pmi_wait(struct wait_queue_head *queue, bool (*ready)(void *), void *argument)
+{
+	return wait_event_interruptible(*queue, ready(argument));
+}
+
+void pmi_poll_wait(struct file *file, struct wait_queue_head *queue, struct poll_table_struct *table)
+{
+	poll_wait(file, queue, table);
+}
+
+void pmi_work_init(struct delayed_work *work, void (*run)(struct work_struct *))
+{
+	INIT_DELAYED_WORK(work, run);
+}
+
+void pmi_work_queue(struct delayed_work *work, u32 milliseconds)
+{
+	schedule_delayed_work(work, msecs_to_jiffies(milliseconds));
+}

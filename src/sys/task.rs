@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The threads of a process, and pid namespaces.
+
+use super::{c, field::Field, interrupted::Interrupted};
+use crate::abi::PMI_UNKNOWN_PID;
+use core::ptr::{self, NonNull};
+use kernel::{prelude::*, sync::aref::ARef, task::Task};
+
+const FLAGS: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_FLAGS);
+
+/// The threads that process `pid` of the caller's namespace has now, unless they exceed `limit`.
+pub(crate) fn threads(pid: u32, limit: usize) -> Result<KVVec<ARef<Task>>> {
+    // SAFETY: With no room, the shim only counts.
+    let counted = unsafe { c::pmi_threads(pid, ptr::null_mut(), 0) } as usize;
+    if counted > limit {
+        return Err(E2BIG);
+    }
+    // Leave room for threads that are starting just now.
+    let room = limit.min(2 * counted);
+    let mut threads = KVVec::<ARef<Task>>::with_capacity(room, GFP_KERNEL)?;
+    // SAFETY: The shim stores at most `room` counted references, and an `ARef<Task>` is a
+    // transparent pointer that owns one.
+    unsafe {
+        let found = c::pmi_threads(pid, threads.as_mut_ptr().cast(), room as u32);
+        threads.inc_len(room.min(found as usize));
+    }
+    if threads.is_empty() {
+        return Err(ESRCH);
+    }
+    Ok(threads)
+}
+
+pub(crate) fn is_exiting(task: &Task) -> bool {
+    // SAFETY: The reference keeps the task alive.
+    unsafe { FLAGS.get_once(task.as_ptr()) & c::PF_EXITING != 0 }
+}
+
+/// Whether the task's effective ids are not, or at its exit were not, its real ones.
+pub(crate) fn is_setid(task: &Task) -> bool {
+    // SAFETY: The reference keeps the task and its credentials alive.
+    unsafe { c::pmi_task_is_setid(task.as_ptr()) }
+}
+
+/// A counted reference to a pid namespace other than the initial one.
+pub(crate) struct Namespace(NonNull<c::pid_namespace>);
+
+// SAFETY: The reference can be used and dropped on any thread.
+unsafe impl Send for Namespace {}
+// SAFETY: Looking up an id changes nothing.
+unsafe impl Sync for Namespace {}
+
+impl Namespace {
+    pub(crate) fn of_current() -> Option<Self> {
+        // SAFETY: It has no precondition.
+        NonNull::new(unsafe { c::pmi_get_foreign_pid_ns() }).map(Self)
+    }
+
+    /// The process and thread ids of the interrupted task, as this namespace sees them.
+    pub(crate) fn ids(&self, _: &Interrupted) -> (u32, u32) {
+        // SAFETY: We hold a reference, and the lookup takes no lock.
+        let id = |process| match unsafe { c::pmi_current_id(self.0.as_ptr(), process) } {
+            0 => PMI_UNKNOWN_PID,
+            id => id,
+        };
+        (id(true), id(false))
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        // SAFETY: This gives back the reference that `of_current` took.
+        unsafe { c::pmi_put_pid_ns(self.0.as_ptr()) }
+    }
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+use crate::{
+    abi::PMI_MAX_PERIOD,
+    governor::{Governor, Interval, Rate},
+};
+
+const COST: u64 = 700;
+
+/// A millisecond or more of a program that makes an event every `ns_per_event`.
+fn interval(governor: &Governor, ns_per_event: u64) -> Interval {
+    let each = u64::from(governor.period()) * ns_per_event + COST;
+    let overflows = 1_000_000u64.div_ceil(each);
+    Interval {
+        ns: overflows * each,
+        overflows,
+        busy_ns: overflows * COST,
+        unbroken: true,
+    }
+}
+
+fn settle(governor: &mut Governor, ns_per_event: u64) -> Interval {
+    (0..30).for_each(|_| governor.review(&interval(governor, ns_per_event)));
+    interval(governor, ns_per_event)
+}
+
+#[test]
+fn it_holds_any_share() {
+    for share in [1, 5, 25, 50, 90] {
+        let mut governor = Governor::new(Rate::Period(1), 1, share, None);
+        let last = settle(&mut governor, 1);
+        let got = 100.0 * last.busy_ns as f64 / last.ns as f64;
+        assert!((got - f64::from(share)).abs() < 0.5, "{got}% for {share}%");
+        assert!(governor.is_throttling());
+    }
+}
+
+#[test]
+fn it_narrows_again_when_the_event_gets_rare() {
+    let mut governor = Governor::new(Rate::Period(100), 100, 25, None);
+    settle(&mut governor, 1);
+    assert!(governor.period() > 2000);
+    settle(&mut governor, 1000);
+    assert_eq!((governor.period(), governor.is_steady()), (100, true));
+}
+
+#[test]
+fn a_full_share_leaves_the_period_alone() {
+    let mut governor = Governor::new(Rate::Period(1), 1, 100, None);
+    settle(&mut governor, 1);
+    assert_eq!(governor.period(), 1);
+}
+
+#[test]
+fn it_holds_a_rate() {
+    for (hertz, first) in [(10, 1), (1000, 1), (4000, 100_000_000), (50_000, 7)] {
+        let mut governor = Governor::new(Rate::Hertz(hertz), first, 25, None);
+        let last = settle(&mut governor, 3);
+        let got = last.overflows as f64 * 1e9 / last.ns as f64;
+        assert!(
+            (got / f64::from(hertz) - 1.0).abs() < 0.01,
+            "{got} Hz for {hertz}"
+        );
+    }
+}
+
+#[test]
+fn time_off_the_cpu_does_not_shorten_the_period() {
+    let mut governor = Governor::new(Rate::Hertz(1000), 1_000_000, 25, None);
+    governor.review(&Interval {
+        ns: 900_000_000,
+        overflows: 1,
+        busy_ns: COST,
+        unbroken: false,
+    });
+    assert_eq!(governor.period(), 1_000_000);
+}
+
+#[test]
+fn only_unbroken_crowding_is_a_livelock() {
+    let mut governor = Governor::new(Rate::Period(10), 10, 100, None);
+    (0..100).for_each(|n| governor.crowded(2 * n, 400));
+    assert_eq!(governor.period(), 10);
+    (1000..1008).for_each(|n| governor.crowded(n, 400));
+    assert!(governor.tolerable_skid() >= 400 && governor.is_throttling());
+}
+
+#[test]
+fn jitter_spreads_evenly_round_the_period() {
+    let mut governor = Governor::new(Rate::Period(1000), 1000, 100, Some(42));
+    let periods: Vec<u32> = (0..100_000).map(|_| governor.next_period()).collect();
+    assert_eq!(
+        periods.iter().min().zip(periods.iter().max()),
+        Some((&750, &1250))
+    );
+    assert!((periods.iter().sum::<u32>() / 100_000).abs_diff(1000) <= 2);
+}
+
+#[test]
+fn no_input_makes_it_panic_or_leave_the_range() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut wild = || random.u64(..) >> random.u32(0..64);
+    for _ in 0..2000 {
+        let period = (wild() as u32).clamp(1, PMI_MAX_PERIOD);
+        let rate = if wild() % 2 == 0 {
+            Rate::Period(period)
+        } else {
+            Rate::Hertz(period)
+        };
+        let mut governor = Governor::new(rate, period, (wild() % 100) as u32 + 1, Some(period));
+        for ordinal in 0..20 {
+            governor.review(&Interval {
+                ns: wild(),
+                overflows: wild(),
+                busy_ns: wild(),
+                unbroken: true,
+            });
+            governor.crowded(ordinal, wild() as u32);
+            assert!((1..=PMI_MAX_PERIOD).contains(&governor.next_period()));
+        }
+    }
+}
