@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import guest_root, kernel
+from . import guest_root, kernel, stock
 from .cache import LabError
 from .kernel import Kernel
 from .machine import Machine, rewire_and_start
 
-KERNELS = tuple(kernel.RECIPES)
+KERNELS = (*kernel.RECIPES, *stock.FLAVOURS)
 COMPLAINT = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Call trace:|Unable to handle|nobody cared|CFI failure"
     r"|rust_kernel: panicked|detected stall|UBSAN:"
@@ -49,7 +49,7 @@ class Result:
 
 @functools.cache
 def get_kernel(name: str) -> Kernel:
-    return kernel.build(name)
+    return stock.build(name) if name in stock.FLAVOURS else kernel.build(name)
 
 
 def _export(tag: str, folder: Path, options: str = "") -> list[str]:
