@@ -159,6 +159,11 @@ impl Buffer {
         Ok(Self { event, mapping })
     }
 
+    /// The event whose ring this is.
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
     /// Moves the waiting records to the end of `bytes`, which joins one that wraps.
     pub fn drain_into(&mut self, bytes: &mut Vec<u8>) {
         let head = self

@@ -2,6 +2,8 @@
 
 //! The `pmi` command: parses the command line and hands over to one subcommand.
 
+mod doctor;
+mod manuals;
 mod output;
 mod output_file;
 mod signals;
@@ -19,10 +21,19 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Describe this machine's PMUs, and check that they count and interrupt
+    Doctor(doctor::Args),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Args),
+}
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Doctor(args) => doctor::run(args),
+        Command::Manuals(args) => manuals::run(args),
+    }
 }
 
 fn main() -> ExitCode {

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Finds out why the kernel drives no PMU on some CPUs.
+
+use std::fs;
+use std::path::Path;
+
+const DEVICE_TREE: &str = "/sys/firmware/devicetree/base";
+const GIVE_THE_VM_A_PMU: &str =
+    "turn the virtual PMU on in the hypervisor (QEMU: -cpu host,pmu=on), or use a bare-metal machine";
+
+/// The cause, and its fix. `pmu_version` is known when the module is loaded.
+pub(crate) fn why_no_pmu(pmu_version: Option<&str>) -> (&'static str, String) {
+    match pmu_version {
+        Some("none") => ("the core says that it has no PMU", GIVE_THE_VM_A_PMU.into()),
+        Some("implementation-defined") => (
+            "the core's PMU is not a PMUv3",
+            "use perf on this core".into(),
+        ),
+        _ if !Path::new("/sys/bus/platform/drivers/armv8-pmu").exists()
+            && !Path::new("/sys/firmware/acpi").exists() =>
+        {
+            (
+                "the kernel has no PMUv3 driver",
+                "rebuild it with CONFIG_ARM_PMUV3".into(),
+            )
+        }
+        _ if Path::new("/sys/firmware/acpi").exists() => (
+            "the kernel found no PMU in the ACPI tables",
+            format!("update the firmware; in a virtual machine, {GIVE_THE_VM_A_PMU}"),
+        ),
+        _ if has_pmu_node(Path::new(DEVICE_TREE)) => (
+            "no PMU node of the device tree covers these CPUs",
+            "give each cluster a pmu node, with an interrupt for each core in `interrupts` and \
+             `interrupt-affinity`; one SPI for all cores serves only the first"
+                .into(),
+        ),
+        known => {
+            let add = "add a node with compatible = \"arm,armv8-pmuv3\" and the SoC's interrupts";
+            let fix = match known {
+                Some(_) => add.into(),
+                None => format!("{add}; in a virtual machine, {GIVE_THE_VM_A_PMU}"),
+            };
+            ("the device tree has no PMU node", fix)
+        }
+    }
+}
+
+fn has_pmu_node(node: &Path) -> bool {
+    let compatible = fs::read_to_string(node.join("compatible")).unwrap_or_default();
+    let is_core_pmu = |name: &str| {
+        let core = name.starts_with("arm,") && !name.contains("dsu") && !name.contains("cci");
+        core && (name.ends_with("-pmu") || name.ends_with("-pmuv3"))
+    };
+    let children = fs::read_dir(node)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|child| child.path());
+    compatible.split('\0').any(is_core_pmu)
+        || children
+            .filter(|child| child.is_dir())
+            .any(|child| has_pmu_node(&child))
+}
