@@ -21,7 +21,7 @@ def ruff() -> Path:
 
 def sources() -> list[Path]:
     """Our files, without build products."""
-    folders = (".ci", "debian", "qemu", "scripts", "src", "tests", "tools")
+    folders = (".ci", "packaging", "qemu", "scripts", "src", "tests", "tools")
     found = (path for folder in folders for path in (CHECKOUT / folder).rglob("*"))
     return [p for p in found if p.is_file() and "target" not in p.relative_to(CHECKOUT).parts]
 
