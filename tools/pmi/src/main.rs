@@ -2,10 +2,14 @@
 
 //! The `pmi` command: parses the command line and hands over to one subcommand.
 
+mod annotate;
+mod diff;
 mod doctor;
+mod export;
 mod manuals;
 mod output;
 mod output_file;
+mod report;
 mod signals;
 
 use std::process::ExitCode;
@@ -27,12 +31,20 @@ enum Command {
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manuals(manuals::Args),
+    Report(report::Args),
+    Diff(diff::Args),
+    Annotate(annotate::Args),
+    Export(export::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Doctor(args) => doctor::run(args),
         Command::Manuals(args) => manuals::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Annotate(args) => annotate::run(args),
+        Command::Export(args) => export::run(args),
     }
 }
 

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The facts of a whole recording.
+
+use anyhow::{anyhow, Result};
+use pmi_events::Catalog;
+use pmi_recording::{Event, Metadata, Role, Sample};
+
+/// What was recorded, and how well.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct About {
+    /// The sampled events.
+    pub events: Vec<Event>,
+    /// Of all events together.
+    pub samples: u64,
+    /// Samples that did not fit into their ring. An incomplete recording may not tell.
+    pub lost: Option<u64>,
+    /// Samples whose period the governor had widened.
+    pub throttled: u64,
+    /// Why else samples may be missing or misnamed.
+    pub warnings: Vec<String>,
+    /// Whether samples have their callers.
+    pub has_stacks: bool,
+    /// Whether the first event's samples close windows.
+    pub has_windows: bool,
+    /// Whether a guest-only counter splits each of the first event's samples.
+    pub splits_guests: bool,
+    pub(crate) metadata: Metadata,
+    pub(crate) companions: Vec<Event>,
+    pub(crate) guest_count_index: Option<usize>,
+    /// False for the device's raw stream.
+    pub(crate) has_sideband: bool,
+    pub(crate) first_time: u64,
+    pub(crate) last_time: u64,
+    skid: u64,
+}
+
+impl About {
+    pub(super) fn new(metadata: &Metadata) -> Self {
+        // With windows, companions count only inside them, which tells nothing of a whole period.
+        let guest_count_index = metadata
+            .guest_count_index()
+            .filter(|_| metadata.window.is_none());
+        let sampled = metadata
+            .events
+            .iter()
+            .filter(|event| event.role == Role::Sampled);
+        Self {
+            events: sampled.cloned().collect(),
+            companions: metadata.companions().cloned().collect(),
+            has_stacks: metadata.stack_depth.is_some(),
+            has_windows: metadata.window.is_some(),
+            splits_guests: guest_count_index.is_some(),
+            guest_count_index,
+            metadata: metadata.clone(),
+            first_time: u64::MAX,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add(&mut self, sample: &Sample) {
+        self.samples += 1;
+        self.throttled += u64::from(sample.throttled());
+        self.skid += u64::from(sample.skid);
+        self.first_time = self.first_time.min(sample.time);
+        self.last_time = self.last_time.max(sample.time);
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.samples, self.throttled, self.skid) = (0, 0, 0);
+        (self.first_time, self.last_time) = (u64::MAX, 0);
+    }
+
+    /// Nanoseconds from the first sample to the last.
+    pub fn duration(&self) -> u64 {
+        self.last_time.saturating_sub(self.first_time)
+    }
+
+    /// When the first sample was taken, in nanoseconds since 1970.
+    pub(crate) fn wall_time(&self) -> Option<u64> {
+        let after_start = self
+            .first_time
+            .min(self.last_time)
+            .saturating_sub(self.metadata.start_time?);
+        self.metadata.wall_time?.checked_add(after_start)
+    }
+
+    /// How many events passed, on average, between an overflow and its sample.
+    pub fn mean_skid(&self) -> Option<f64> {
+        let is_measured = self.samples > 0 && self.metadata.source != "pcsr";
+        is_measured.then(|| self.skid as f64 / self.samples as f64)
+    }
+
+    /// The index of the sampled event that `name` means, in any of its spellings.
+    pub fn find_event(&self, name: &str) -> Result<usize> {
+        let position = |test: &dyn Fn(&Event) -> bool| self.events.iter().position(test);
+        let by_code = || {
+            let spec = Catalog::default().parse_one(name).ok()?;
+            let wanted = [
+                spec.exclude_user,
+                spec.exclude_kernel,
+                spec.exclude_host,
+                spec.exclude_guest,
+            ];
+            position(&|event| event.code == u32::from(spec.code) && exclusions(event) == wanted)
+                .or_else(|| {
+                    position(&|event| event.code == u32::from(spec.code) && !name.contains(':'))
+                })
+        };
+        let found = position(&|event| event.name.eq_ignore_ascii_case(name)).or_else(by_code);
+        found.ok_or_else(|| self.lacks(name))
+    }
+
+    /// The index of the sampled event that counts what `other` does.
+    pub fn find_same_event(&self, other: &Event) -> Result<usize> {
+        let same =
+            |event: &Event| event.code == other.code && exclusions(event) == exclusions(other);
+        self.events
+            .iter()
+            .position(same)
+            .ok_or_else(|| self.lacks(&other.name))
+    }
+
+    fn lacks(&self, name: &str) -> anyhow::Error {
+        let names: Vec<&str> = self
+            .events
+            .iter()
+            .map(|event| event.name.as_str())
+            .collect();
+        anyhow!(
+            "{name} was not sampled; the recording has {}",
+            names.join(", ")
+        )
+    }
+}
+
+fn exclusions(event: &Event) -> [bool; 4] {
+    [
+        event.exclude_user,
+        event.exclude_kernel,
+        event.exclude_host,
+        event.exclude_guest,
+    ]
+}

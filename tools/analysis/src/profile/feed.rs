@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Fills a profile from a file or from a live session.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{ensure, Context, Result};
+use pmi_recording::{Binary, KernelSymbols, Reader, Record, Records, Sideband, Sink, Totals};
+
+use super::Profile;
+use crate::machine::Object;
+use crate::names::{Problem, Sources};
+
+impl Profile {
+    /// Reads a recording, as far as it can be read: see [`Profile::problems`].
+    ///
+    /// With `timeline` it keeps each sample's time, for the exports that need it.
+    /// `progress` gets the bytes read so far, and the file's size.
+    pub fn open(
+        path: &Path,
+        sources: Sources,
+        timeline: bool,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Self> {
+        let cannot_read = || format!("cannot read {}", path.display());
+        let mut reader = Reader::open(path).with_context(cannot_read)?;
+        let context = reader.context().with_context(cannot_read)?;
+        let mut profile = Self::new(reader.metadata(), sources)?;
+        ensure!(
+            !profile.about.events.is_empty(),
+            "{}: it names no sampled event",
+            cannot_read()
+        );
+        profile.keeps_timeline = timeline;
+        context
+            .sideband
+            .iter()
+            .for_each(|record| profile.apply(record));
+        for symbols in context.kernel_symbols {
+            profile.names.kernel.add(symbols)?;
+        }
+        for binary in context.binaries {
+            profile.names.save(binary.id, binary.bytes.into());
+        }
+
+        let size = reader.size().unwrap_or(0);
+        let outcome = reader.samples(
+            |offset| progress(offset, size),
+            |sample| profile.add(sample),
+        );
+        let summary = reader.summary();
+        profile.account(&summary.totals);
+        let damage = match outcome {
+            Err(error) => Some(error.to_string()),
+            Ok(_) if summary.complete => None,
+            Ok(_) => {
+                Some("it is incomplete: it was cut short, or its recorder did not finish".into())
+            }
+        };
+        if let Some(damage) = damage {
+            profile.about.lost = profile
+                .about
+                .lost
+                .filter(|&lost| lost > 0 || summary.complete);
+            let (path, samples) = (path.display(), profile.about.samples);
+            let message = format!("{path}: {damage}; using the {samples} samples before that");
+            profile.names.complain(Problem::damage(message));
+        }
+        if !profile.about.has_sideband && profile.about.samples > 0 {
+            let advice = "has no mappings or symbols, so no names; `pmi record` saves them";
+            profile
+                .names
+                .complain(Problem::warning(format!("{} {advice}", path.display())));
+        }
+        profile.settle();
+        profile.check_guest_symbols()?;
+        Ok(profile)
+    }
+
+    /// Takes the losses and warnings of the samples that it holds.
+    pub fn account(&mut self, totals: &Totals) {
+        self.about.lost = Some(totals.counts.lost);
+        self.about.warnings = pmi_client::describe_warnings(totals.warnings);
+        if let Some(lost) = totals.sideband_lost.filter(|&lost| lost > 0) {
+            let effect = "so some samples may lack names or have stale ones";
+            self.about.warnings.push(format!(
+                "{lost} records of mappings and forks were lost, {effect}"
+            ));
+        }
+    }
+
+    fn apply(&mut self, record: &Sideband) {
+        self.about.has_sideband = true;
+        let machine = &mut self.machine;
+        match record {
+            Sideband::Mmap(map) => {
+                let file = Object {
+                    path: map.path.as_path().into(),
+                    build_id: map.build_id.clone(),
+                    stamp: map.stamp,
+                    foreign: map.foreign,
+                    saved: map.binary,
+                };
+                let range = map.start..map.start.saturating_add(map.length);
+                machine.map(map.time, map.pid, range, map.offset, file);
+            }
+            Sideband::Fork(fork) => {
+                machine.fork(
+                    fork.time,
+                    (fork.pid, fork.tid),
+                    (fork.parent_pid, fork.parent_tid),
+                );
+            }
+            Sideband::Comm(comm) => {
+                if comm.exec {
+                    machine.exec(comm.time, comm.pid);
+                }
+                machine.rename(comm.time, comm.tid, &comm.name.to_string_lossy());
+            }
+            Sideband::CommandLine(line) => {
+                let arguments = line.arguments.iter().map(ToString::to_string);
+                machine.set_arguments(line.time, line.pid, arguments.collect());
+            }
+            Sideband::Cgroup(cgroup) => {
+                machine.set_cgroup(cgroup.id, &cgroup.path.to_string_lossy())
+            }
+            // Samples can follow an exit, so a process lasts until its pid is used again.
+            _ => {}
+        }
+    }
+}
+
+impl Sink for Profile {
+    fn sideband(&mut self, record: &Sideband) -> io::Result<()> {
+        self.apply(record);
+        Ok(())
+    }
+
+    fn kernel_symbols(&mut self, symbols: &KernelSymbols) -> io::Result<()> {
+        self.names
+            .kernel
+            .add(symbols.clone())
+            .map_err(io::Error::other)
+    }
+
+    fn binary(&mut self, binary: &Binary) -> io::Result<()> {
+        self.names.save(binary.id, binary.bytes.as_slice().into());
+        Ok(())
+    }
+
+    fn samples(&mut self, slices: [&[u8]; 2]) -> io::Result<()> {
+        for record in slices.into_iter().flat_map(Records::new) {
+            if let Record::Sample(sample) = record.map_err(io::Error::other)? {
+                self.add(&sample);
+            }
+        }
+        Ok(())
+    }
+}

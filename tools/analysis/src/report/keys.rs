@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a report can be grouped and filtered by.
+
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use anyhow::{anyhow, Error};
+
+use crate::names::{Frame, UNKNOWN};
+use crate::profile::{Entry, Profile};
+
+/// A property of a sample.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Key {
+    /// The function.
+    Symbol,
+    /// The source file and line.
+    Line,
+    /// The instruction's address, as binutils would print it for the file.
+    Address,
+    /// The program, library or kernel module.
+    Dso,
+    /// The thread's name.
+    Comm,
+    /// The process.
+    Pid,
+    /// The CPU's number.
+    Cpu,
+    /// The CPU's PMU, of which each kind of core has one.
+    Cluster,
+    /// User or kernel, of the host or of a guest.
+    Mode,
+    /// The virtual machine for which the work was done.
+    Vm,
+    /// The cgroup's path.
+    Cgroup,
+}
+
+const NAMES: [(Key, &str); 11] = [
+    (Key::Symbol, "symbol"),
+    (Key::Line, "line"),
+    (Key::Address, "address"),
+    (Key::Dso, "dso"),
+    (Key::Comm, "comm"),
+    (Key::Pid, "pid"),
+    (Key::Cpu, "cpu"),
+    (Key::Cluster, "cluster"),
+    (Key::Mode, "mode"),
+    (Key::Vm, "vm"),
+    (Key::Cgroup, "cgroup"),
+];
+
+impl Key {
+    /// Its spelling on the command line and in JSON.
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    /// Whether it describes code, and so differs from frame to frame of one stack.
+    pub fn is_of_code(self) -> bool {
+        matches!(self, Self::Symbol | Self::Line | Self::Address | Self::Dso)
+    }
+
+    pub(crate) fn value(self, profile: &Profile, entry: &Entry, frame: &Frame) -> Value {
+        let context = &entry.context;
+        let text = |text: Option<&Rc<str>>| Value::Text(text.map_or(UNKNOWN.into(), Rc::clone));
+        match self {
+            Self::Symbol => Value::Function {
+                name: frame.function.clone(),
+                guest: frame.is_guest,
+            },
+            Self::Line => Value::Text(match (&frame.file, frame.line) {
+                (Some(file), Some(line)) => format!("{file}:{line}").into(),
+                _ => UNKNOWN.into(),
+            }),
+            Self::Address => text(frame.address.map(|a| format!("{a:#x}").into()).as_ref()),
+            Self::Dso => Value::Text(frame.dso.clone()),
+            Self::Comm => Value::Text(profile.machine.name(context.comm).clone()),
+            Self::Pid => Value::Number(profile.machine.process(context.process).pid),
+            Self::Cpu => Value::Number(Some(context.cpu.into())),
+            Self::Cluster => {
+                let cluster = profile.about.metadata.cluster_of(context.cpu.into());
+                text(cluster.map(|cluster| cluster.name.as_str().into()).as_ref())
+            }
+            Self::Mode => Value::Text(context.mode.name().into()),
+            Self::Vm => Value::Vm(profile.vm(context.process).cloned()),
+            Self::Cgroup => text(profile.machine.cgroup(context.cgroup)),
+        }
+    }
+}
+
+impl FromStr for Key {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let lower = text.trim().to_ascii_lowercase();
+        let wanted = match lower.as_str() {
+            "sym" | "function" => "symbol",
+            "srcline" => "line",
+            other => other,
+        };
+        let found = NAMES.iter().find(|(_, name)| *name == wanted);
+        found.map(|(key, _)| *key).ok_or_else(|| {
+            let names = NAMES.map(|(_, name)| name).join(", ");
+            anyhow!("there is no key \"{text}\"; choose from {names}")
+        })
+    }
+}
+
+/// A virtual machine. It is its process: VMIDs are reused, and names need not be unique.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Vm {
+    /// From the VMM's command line, or else the VMM's own name.
+    pub name: Rc<str>,
+    /// Of the VMM.
+    pub pid: Option<u32>,
+    /// Those that it was seen with, which may be none.
+    pub vmids: Vec<u16>,
+    pub(crate) process: crate::machine::ProcessId,
+}
+
+/// What one key is for one row.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Value {
+    /// A name, or "[unknown]".
+    Text(Rc<str>),
+    /// A function. A guest's never shares a row with the host's of the same name.
+    Function {
+        /// Demangled.
+        name: Rc<str>,
+        /// Whether a guest ran it.
+        guest: bool,
+    },
+    /// A number, unless it is unknown.
+    Number(Option<u32>),
+    /// A VM, or nothing for the host's own work.
+    Vm(Option<Rc<Vm>>),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text(name) | Self::Function { name, .. } => f.write_str(name),
+            Self::Number(Some(number)) => number.fmt(f),
+            Self::Number(None) => f.write_str(UNKNOWN),
+            Self::Vm(Some(vm)) => f.write_str(&vm.name),
+            Self::Vm(None) => f.write_str("[host]"),
+        }
+    }
+}
+
+/// Keeps the samples whose `key` is one of `wanted`.
+#[derive(Clone, Debug)]
+pub struct Filter {
+    /// The property to look at.
+    pub key: Key,
+    /// Its values, as a report prints them.
+    pub wanted: Vec<String>,
+}
+
+impl Filter {
+    pub(crate) fn accepts(&self, value: &Value) -> bool {
+        let text = value.to_string();
+        self.wanted.iter().any(|wanted| match (self.key, value) {
+            (Key::Symbol, _) => is_function(&text, wanted),
+            (Key::Dso, _) => text == *wanted || file_name(&text) == wanted,
+            (Key::Mode, _) => text
+                .to_ascii_lowercase()
+                .starts_with(&wanted.to_ascii_lowercase()),
+            (Key::Cgroup, _) => is_within(&text, wanted),
+            (_, Value::Vm(Some(vm))) => vm.is_called(wanted),
+            (_, Value::Number(Some(number))) => wanted.trim().parse() == Ok(*number),
+            _ => text == *wanted,
+        })
+    }
+}
+
+impl Vm {
+    /// Whether `label` is its name or its pid.
+    pub(crate) fn is_called(&self, label: &str) -> bool {
+        self.name.eq_ignore_ascii_case(label)
+            || self.pid.is_some_and(|pid| label.parse() == Ok(pid))
+    }
+}
+
+/// Whether a user who types `wanted` means `name`. A C++ function's parameters may be left out.
+pub(crate) fn is_function(name: &str, wanted: &str) -> bool {
+    name.strip_prefix(wanted)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+}
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    match path.starts_with('[') {
+        true => path,
+        false => path.rsplit('/').next().unwrap_or(path),
+    }
+}
+
+fn is_within(cgroup: &str, ancestor: &str) -> bool {
+    let ancestor = ancestor.strip_prefix("/sys/fs/cgroup").unwrap_or(ancestor);
+    let mut parts = cgroup.split('/').filter(|part| !part.is_empty());
+    let mut wanted = ancestor.split('/').filter(|part| !part.is_empty());
+    wanted.all(|part| parts.next() == Some(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_reads_back_in_any_case() {
+        for (key, name) in NAMES {
+            assert_eq!(key.name(), name);
+            assert_eq!(name.to_uppercase().parse::<Key>().unwrap(), key);
+        }
+    }
+
+    #[test]
+    fn a_cgroup_includes_its_descendants_only() {
+        assert!(is_within("/web/a", "web"));
+        assert!(is_within("/web/a", "/sys/fs/cgroup/web/"));
+        assert!(!is_within("/website", "/web"));
+        assert!(!is_within("/", "/web"));
+    }
+}

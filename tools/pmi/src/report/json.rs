@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A report for programs to read. Fields may be added, but none may change its meaning.
+
+use pmi_analysis::report::{Key, Metric, Neighbour, Report, Row, Value};
+use serde_json::{json, Map, Value as Json};
+
+use super::View;
+
+pub fn document(view: &View, reports: &[Report]) -> Json {
+    let about = &view.profile.about;
+    let events = reports.iter().map(|report| {
+        let event = &about.events[report.event];
+        json!({
+            "name": event.name,
+            "code": event.code,
+            "samples": report.samples,
+            "weight": report.weight,
+        })
+    });
+    let rows = reports.iter().flat_map(|report| {
+        let metrics = Metric::available(about, report.event);
+        report
+            .rows
+            .iter()
+            .map(move |one| row(view, report, &metrics, one))
+    });
+    let problems = view
+        .profile
+        .problems()
+        .into_iter()
+        .map(|problem| problem.message);
+    json!({
+        "samples": about.samples,
+        "lost": about.lost,
+        "throttled": about.throttled,
+        "mean_skid": about.mean_skid(),
+        "seconds": about.duration() as f64 / 1e9,
+        "guest_split": match (view.profile.has_guests(), about.splits_guests) {
+            (false, _) => None,
+            (_, false) => Some("sampled"),
+            (_, true) => Some("counted"),
+        },
+        "warnings": about.warnings.iter().cloned().chain(problems).collect::<Vec<_>>(),
+        "events": events.collect::<Vec<_>>(),
+        "rows": rows.collect::<Vec<_>>(),
+    })
+}
+
+/// The fields that say which row this is.
+pub fn keys(keys: &[Key], values: &[Value]) -> Map<String, Json> {
+    let mut fields = Map::new();
+    for (key, value) in keys.iter().zip(values) {
+        let json = match value {
+            Value::Number(number) => json!(number),
+            other => json!(other.to_string()),
+        };
+        fields.insert(key.name().into(), json);
+        if let Value::Function { guest, .. } = value {
+            fields.insert("guest".into(), json!(guest));
+        }
+    }
+    fields
+}
+
+fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
+    let about = &view.profile.about;
+    let mut fields = keys(view.keys, &row.values);
+    let mut set = |name: &str, value: Json| {
+        fields.entry(name).or_insert(value);
+    };
+    set("event", json!(about.events[report.event].name));
+    set("samples", json!(row.samples));
+    set("weight", json!(row.weight));
+    set("percent", json!(report.percent(row.weight)));
+    if view.keys.contains(&Key::Vm) {
+        let vmids = row.vm().map_or(&[][..], |vm| &vm.vmids);
+        set("pid", json!(row.vm().and_then(|vm| vm.pid)));
+        set("vmid", json!(vmids.last()));
+        set("vmids", json!(vmids));
+        set("guest_user_percent", json!(report.percent(row.guest_user)));
+        set(
+            "guest_kernel_percent",
+            json!(report.percent(row.guest_kernel)),
+        );
+        set("host_percent", json!(report.percent(row.host)));
+    }
+    if about.has_windows && report.event == 0 {
+        let values = metrics
+            .iter()
+            .map(|m| (m.name().into(), json!(m.of(&row.windows))));
+        set("windows", json!(row.windows.count));
+        let counts = about.window_events().zip(&row.windows.counts);
+        set(
+            "window_counts",
+            counts
+                .map(|(event, &count)| (event.name.clone(), count))
+                .collect(),
+        );
+        set("metrics", Json::Object(values.collect()));
+    }
+    if view.calls {
+        let list = |calls: &[Neighbour]| {
+            let call = |call: &Neighbour| {
+                let mut fields = keys(&[Key::Symbol], std::slice::from_ref(&call.function));
+                fields.insert("percent".into(), json!(report.percent(call.weight)));
+                Json::Object(fields)
+            };
+            calls.iter().map(call).collect()
+        };
+        set("total_percent", json!(report.percent(row.total)));
+        set("callers", list(&row.callers));
+        set("callees", list(&row.callees));
+    }
+    Json::Object(fields)
+}
