@@ -8,7 +8,7 @@ ccflags-y := -I$(obj)
 pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 \
 	--no-layout-tests --no-doc-comments --no-recursive-allowlist --no-prepend-enum-name \
 	--allowlist-item 'pmi_.*|PMI_.*' \
-	--allowlist-function 'perf_event_(period|release_kernel)|perf_allow_(cpu|kernel)' \
+	--allowlist-function 'perf_event_(period|release_kernel)|perf_allow_kernel' \
 	--allowlist-function 'irq_work_(queue|sync)|smp_call_on_cpu|ktime_get_mono_fast_ns' \
 	--allowlist-function 'cgroup_get_from_id|cpus_read_(un)?lock|vfree' \
 	--allowlist-var '__irq_regs|__per_cpu_offset' \

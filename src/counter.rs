@@ -11,6 +11,7 @@ use crate::{
     plan::{Opener, Plan},
     sys::{
         cpu::{self, OnCpu},
+        errno,
         perf::{self, Counter, Scope},
         pmu::Pmu,
     },
@@ -136,7 +137,7 @@ impl Obstacle {
     pub(crate) fn error(self) -> Error {
         match self {
             Self::NoPmu => ENODEV,
-            Self::NoInterrupt => EOPNOTSUPP,
+            Self::NoInterrupt => errno::not_supported(),
             Self::Event(_) => ENOENT,
             Self::Counters(_) => EBUSY,
             Self::Silent => ETIMEDOUT,

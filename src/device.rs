@@ -12,7 +12,7 @@ use crate::{
     stream::Stream,
     sys::{
         bell::Poll,
-        c, memory,
+        c, errno, memory,
         misc::Operations,
         perf,
         task::Namespace,
@@ -54,11 +54,14 @@ impl Device {
     fn configure(&self, request: &pmi_config, tell: impl FnOnce(&pmi_config) -> Result) -> Result {
         let config = driver::validate(request)?;
         if self.stream.as_ref().is_some() {
-            return Err(EALREADY);
+            return Err(errno::already());
         }
         let stream = Stream::new(&self.driver, &config, self.opener.clone())?;
         tell(&config)?;
-        self.stream.populate(stream).then_some(()).ok_or(EALREADY)
+        self.stream
+            .populate(stream)
+            .then_some(())
+            .ok_or_else(errno::already)
     }
 
     /// The stream to read. If there is none, one for all CPUs is made and started.
@@ -67,7 +70,7 @@ impl Device {
             match self.configure(&self.driver.default_request, |_| Ok(())) {
                 Ok(()) => reader.must_start = true,
                 // Another thread is configuring it just now.
-                Err(error) if error == EALREADY => {}
+                Err(error) if error == errno::already() => {}
                 Err(error) => return Err(error),
             }
         }

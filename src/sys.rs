@@ -5,6 +5,7 @@
 pub(crate) mod bell;
 pub(crate) mod cgroup;
 pub(crate) mod cpu;
+pub(crate) mod errno;
 mod field;
 pub(crate) mod hotplug;
 pub(crate) mod interrupted;

@@ -6,7 +6,7 @@ use super::{direct, Unavailable, Wiring};
 use crate::{
     config::CpuSet,
     sys::{
-        c,
+        c, errno,
         irq::{HANDLED, NOT_OURS},
         pmu::{Pmu, CAN_SHARE},
     },
@@ -40,7 +40,7 @@ impl Handlers {
             }
             return Ok(Self(lines));
         };
-        Err(Unavailable(EOPNOTSUPP, obstacle))
+        Err(Unavailable(errno::not_supported(), obstacle))
     }
 
     pub(super) fn cpus(&self) -> CpuSet {

@@ -66,8 +66,11 @@ impl Tasks {
         for &pid in config.pids() {
             let threads = task::threads(pid, limit.saturating_sub(all.len()))?;
             // Two ids may name one process.
-            let process = threads.first().map(|thread| thread.tgid());
-            if all.iter().all(|known| Some(known.tgid()) != process) {
+            let process = threads.first().map(|thread| task::process_id(thread));
+            if all
+                .iter()
+                .all(|known| Some(task::process_id(known)) != process)
+            {
                 for thread in threads {
                     all.push(thread, GFP_KERNEL)?;
                 }

@@ -14,7 +14,7 @@ const PSTATE: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_PSTATE);
 
 const FLAGS: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_FLAGS);
 const TID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_TID);
-const PID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_PID);
+pub(super) const PID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_PID);
 const STACK: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_STACK);
 const MM: Field<c::task_struct, usize> = Field::new(c::PMI_TASK_MM);
 const SLEEPS: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_SLEEPS);

@@ -12,8 +12,15 @@ const FLAGS: Field<c::irqaction, u32> = Field::new(c::PMI_ACTION_FLAGS);
 pub(crate) type Handler =
     unsafe extern "C" fn(kernel::ffi::c_int, *mut kernel::ffi::c_void) -> c::irqreturn_t;
 
-pub(crate) const HANDLED: c::irqreturn_t = c::irqreturn::IRQ_HANDLED;
-pub(crate) const NOT_OURS: c::irqreturn_t = c::irqreturn::IRQ_NONE;
+pub(crate) const HANDLED: c::irqreturn_t = verdict(true);
+pub(crate) const NOT_OURS: c::irqreturn_t = verdict(false);
+
+/// `irqreturn_t` is an integer in Linux 7.2's bindings, and an enum since.
+#[allow(clippy::useless_transmute)]
+const fn verdict(handled: bool) -> c::irqreturn_t {
+    // SAFETY: In both it has 32 bits, and `IRQ_NONE` is 0 and `IRQ_HANDLED` is 1.
+    unsafe { core::mem::transmute::<u32, c::irqreturn_t>(handled as u32) }
+}
 
 /// The line on which one CPU's overflows arrive.
 pub(crate) struct Line {

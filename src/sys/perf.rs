@@ -41,7 +41,7 @@ pub(crate) fn check_privilege() -> Result {
         if !c::pmi_perfmon_capable() {
             return Err(EACCES);
         }
-        to_result(c::perf_allow_cpu())?;
+        to_result(c::pmi_allow_cpu())?;
         to_result(c::perf_allow_kernel())
     }
 }

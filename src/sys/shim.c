@@ -10,6 +10,7 @@
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
+#include <linux/version.h>
 
 #include <asm/virt.h>
 
@@ -108,6 +109,16 @@ struct pmi_hypervisor pmi_hypervisor(void)
 bool pmi_perfmon_capable(void)
 {
 	return perfmon_capable();
+}
+
+int pmi_allow_cpu(void)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 3, 0)
+	return perf_allow_cpu();
+#else
+	/* Modules cannot ask for this one, so an LSM rules only on perf_allow_kernel(). */
+	return 0;
+#endif
 }
 
 bool pmi_cpu_present(u32 cpu)

@@ -145,6 +145,7 @@ struct pmi_family pmi_event_family(struct perf_event *event);
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu);
 struct pmi_hypervisor pmi_hypervisor(void);
 bool pmi_perfmon_capable(void);
+int pmi_allow_cpu(void);
 
 bool pmi_cpu_present(u32 cpu);
 bool pmi_cpu_online(u32 cpu);

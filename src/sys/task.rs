@@ -2,7 +2,11 @@
 
 //! The threads of a process, and pid namespaces.
 
-use super::{c, field::Field, interrupted::Interrupted};
+use super::{
+    c,
+    field::Field,
+    interrupted::{Interrupted, PID},
+};
 use crate::abi::PMI_UNKNOWN_PID;
 use core::ptr::{self, NonNull};
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
@@ -29,6 +33,12 @@ pub(crate) fn threads(pid: u32, limit: usize) -> Result<KVVec<ARef<Task>>> {
         return Err(ESRCH);
     }
     Ok(threads)
+}
+
+/// `Task::tgid`, which Linux 7.2 lacks.
+pub(crate) fn process_id(task: &Task) -> u32 {
+    // SAFETY: The reference keeps the task alive.
+    unsafe { PID.get_once(task.as_ptr()) }
 }
 
 pub(crate) fn is_exiting(task: &Task) -> bool {
