@@ -57,6 +57,9 @@ pub const PMI_REFUSED_NO_INTERRUPT: u32 = 2;
 pub const PMI_REFUSED_EVENT: u32 = 3;
 pub const PMI_REFUSED_COUNTERS: u32 = 4;
 pub const PMI_REFUSED_SILENT: u32 = 5;
+pub const PMI_AMU_GROUP0_COUNTERS: u32 = 4;
+pub const PMI_AMU_GROUP1_COUNTERS: u32 = 16;
+pub const PMI_AMU_COUNTERS: u32 = 20;
 pub const PMI_IOC_TYPE: u32 = 185;
 pub const PMI_RECORD_PADDING: u32 = 0;
 pub const PMI_RECORD_STREAM: u32 = 1;
@@ -167,6 +170,31 @@ pub struct pmi_refusal {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+pub struct pmi_amu_cpu {
+    pub cpu: u32,
+    pub version: u32,
+    pub time: u64,
+    pub amcr: u64,
+    pub amcfgr: u64,
+    pub amcgcr: u64,
+    pub present: u32,
+    pub enabled: u32,
+    pub broken: u32,
+    pub reserved: u32,
+    pub events: [u16; 20usize],
+    pub counts: [u64; 20usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+pub struct pmi_amu {
+    pub size: u32,
+    pub cpu_size: u32,
+    pub nr_cpus: u32,
+    pub timer_frequency: u32,
+    pub cpus: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
 pub struct pmi_header {
     pub size: u16,
     pub kind: u8,
@@ -236,3 +264,4 @@ pub const PMI_IOC_STOP: u32 = (PMI_IOC_TYPE << 8) | 0x44;
 pub const PMI_IOC_SET_PERIOD: u32 = (PMI_IOC_TYPE << 8) | 0x45;
 pub const PMI_IOC_STATS: u32 = (PMI_IOC_TYPE << 8) | 0x46;
 pub const PMI_IOC_REFUSAL: u32 = (PMI_IOC_TYPE << 8) | 0x47;
+pub const PMI_IOC_AMU: u32 = (PMI_IOC_TYPE << 8) | 0x48;

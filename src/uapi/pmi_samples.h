@@ -169,6 +169,34 @@ struct pmi_refusal {
 	__u64 cpus[PMI_MAX_CPUS / 64];	/* every CPU with that reason */
 };
 
+#define PMI_AMU_GROUP0_COUNTERS	4
+#define PMI_AMU_GROUP1_COUNTERS	16
+#define PMI_AMU_COUNTERS	20	/* in masks and arrays, group 1 follows group 0 */
+
+struct pmi_amu_cpu {
+	__u32 cpu;
+	__u32 version;		/* ID_AA64PFR0_EL1.AMU; if 0, all that follows time is zero */
+	__u64 time;		/* CLOCK_MONOTONIC, in nanoseconds */
+	__u64 amcr;
+	__u64 amcfgr;
+	__u64 amcgcr;
+	__u32 present;		/* masks of counters */
+	__u32 enabled;
+	__u32 broken;		/* by an erratum, and so not read */
+	__u32 reserved;
+	__u16 events[PMI_AMU_COUNTERS];
+	__u64 counts[PMI_AMU_COUNTERS];
+};
+
+/* Reads every online CPU's activity monitors at once. EOPNOTSUPP without PMI_INFO_AMU. */
+struct pmi_amu {
+	__u32 size;
+	__u32 cpu_size;		/* in: sizeof(struct pmi_amu_cpu) */
+	__u32 nr_cpus;		/* in: room, at least pmi_info.nr_cpus; out: entries filled */
+	__u32 timer_frequency;	/* of the constant cycles, in hertz */
+	__u64 cpus;		/* in: the address of an array of struct pmi_amu_cpu */
+};
+
 /* A request's size is in its first field and not in its number, so it can grow. */
 #define PMI_IOC_TYPE		0xb9
 #define PMI_IOC_INFO		_IO(PMI_IOC_TYPE, 0x40)	/* struct pmi_info */
@@ -179,6 +207,7 @@ struct pmi_refusal {
 #define PMI_IOC_SET_PERIOD	_IO(PMI_IOC_TYPE, 0x45)	/* struct pmi_period */
 #define PMI_IOC_STATS		_IO(PMI_IOC_TYPE, 0x46)	/* struct pmi_stats */
 #define PMI_IOC_REFUSAL		_IO(PMI_IOC_TYPE, 0x47)	/* struct pmi_refusal */
+#define PMI_IOC_AMU		_IO(PMI_IOC_TYPE, 0x48)	/* struct pmi_amu */
 
 /* pmi_header.kind. Skip kinds that you do not know. */
 #define PMI_RECORD_PADDING	0	/* fills the ring's end, so that no record wraps */

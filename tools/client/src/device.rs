@@ -63,6 +63,26 @@ impl Device {
             .map_err(|e| Error::system("query a CPU", e))
     }
 
+    /// Every online CPU's activity monitors, and the frequency of their constant cycles.
+    /// It needs `PMI_INFO_AMU`.
+    pub fn read_amu(&self) -> Result<(Vec<abi::pmi_amu_cpu>, u32)> {
+        let mut cpus = vec![abi::pmi_amu_cpu::default(); self.info.nr_cpus as usize];
+        let mut request = abi::pmi_amu {
+            size: size::<abi::pmi_amu>(),
+            cpu_size: size::<abi::pmi_amu_cpu>(),
+            nr_cpus: self.info.nr_cpus,
+            timer_frequency: 0,
+            cpus: cpus.as_mut_ptr() as u64,
+        };
+        let file = self.file.as_raw_fd();
+        // SAFETY: The device writes `request` and at most `nr_cpus` entries of `cpus`, which are
+        // made of integers alone.
+        retry(|| unsafe { libc::ioctl(file, abi::PMI_IOC_AMU as _, &raw mut request) })
+            .map_err(|error| Error::system("read the activity monitors", error))?;
+        cpus.truncate(request.nr_cpus as usize);
+        Ok((cpus, request.timer_frequency))
+    }
+
     /// Allocates the rings. No counter is taken before [`Stream::start`].
     pub fn configure(self, config: &Config) -> Result<Stream> {
         if config.pcsr && self.info.flags & abi::PMI_INFO_PCSR == 0 {

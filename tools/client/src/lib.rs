@@ -13,6 +13,7 @@ pub mod cpus;
 mod device;
 mod error;
 mod mapping;
+pub mod own_counter;
 pub mod perf;
 pub mod process;
 mod record;
