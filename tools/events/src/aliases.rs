@@ -113,6 +113,11 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.chars().map(fold).eq(b.chars().map(fold))
 }
 
+/// Whether `name` is `core`, with or without its family.
+pub(crate) fn names_core(name: &str, core: &str) -> bool {
+    same_name(name, core) || core.rsplit('-').take(1).any(|model| same_name(name, model))
+}
+
 pub(crate) fn fold(c: char) -> char {
     match c {
         '-' => '_',

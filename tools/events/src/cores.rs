@@ -4,6 +4,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::aliases::names_core;
 use crate::event::{table, Event, Kind};
 
 const IMPLEMENTER_ARM: u64 = 0x41;
@@ -24,6 +25,11 @@ impl Core {
     /// Every core that we know.
     pub fn all() -> &'static [Core] {
         CORES
+    }
+
+    /// Finds `neoverse-n1`, or just `n1`, in any letter case.
+    pub fn by_name(name: &str) -> Option<&'static Core> {
+        CORES.iter().find(|core| names_core(name, core.name))
     }
 
     /// The core with this MIDR_EL1, in any revision.

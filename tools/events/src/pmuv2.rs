@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use crate::aliases::same_name;
+use crate::aliases::names_core;
 use crate::{Catalog, Core, Event};
 
 /// How well a PMUv3 event stands in for an old one.
@@ -55,9 +55,7 @@ impl OldCore {
 
     /// Finds `cortex-a9`, or just `a9`, in any letter case.
     pub fn by_name(name: &str) -> Option<&'static OldCore> {
-        OLD_CORES.iter().find(|core| {
-            same_name(core.name, name) || same_name(core.name, &format!("cortex-{name}"))
-        })
+        OLD_CORES.iter().find(|core| names_core(name, core.name))
     }
 
     /// The numbers of all its events, in order.

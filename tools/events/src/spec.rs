@@ -107,6 +107,22 @@ impl Catalog {
         preset.events.iter().map(member).collect()
     }
 
+    /// The event with this number, under the name that users know best. `modifiers` is empty, or
+    /// such as `:u`.
+    pub fn spec(&self, code: u16, modifiers: &str) -> Result<Spec, Error> {
+        let name = match (code, self.by_code(code)) {
+            (crate::CYCLES, _) => "cycles".to_owned(),
+            (crate::INSTRUCTIONS, _) => "instructions".to_owned(),
+            (_, Some(event)) => event.name.to_ascii_lowercase(),
+            (_, None) => format!("{code:#04x}"),
+        };
+        // A file may have given the name to another number.
+        Ok(Spec {
+            name: format!("{name}{modifiers}"),
+            ..self.parse_one(&format!("{code}{modifiers}"))?
+        })
+    }
+
     /// Parses one `EVENT[:MODIFIERS]`, which may not be a preset.
     pub fn parse_one(&self, text: &str) -> Result<Spec, Error> {
         if text.len() > MAX_LIST_LENGTH {

@@ -2,15 +2,20 @@
 
 //! The `pmi` command: parses the command line and hands over to one subcommand.
 
+mod amu;
 mod annotate;
 mod diff;
 mod doctor;
+mod events;
 mod export;
 mod manuals;
+mod measure;
 mod output;
 mod output_file;
 mod report;
 mod signals;
+mod stat;
+mod topdown;
 
 use std::process::ExitCode;
 
@@ -35,6 +40,10 @@ enum Command {
     Diff(diff::Args),
     Annotate(annotate::Args),
     Export(export::Args),
+    Stat(stat::Args),
+    Topdown(topdown::Args),
+    Amu(amu::Args),
+    Events(events::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -45,6 +54,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(args) => diff::run(args),
         Command::Annotate(args) => annotate::run(args),
         Command::Export(args) => export::run(args),
+        Command::Stat(args) => stat::run(args),
+        Command::Topdown(args) => topdown::run(args),
+        Command::Amu(args) => amu::run(args),
+        Command::Events(args) => events::run(args),
     }
 }
 
