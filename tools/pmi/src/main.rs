@@ -7,11 +7,13 @@ mod annotate;
 mod diff;
 mod doctor;
 mod events;
+mod dump;
 mod export;
 mod manuals;
 mod measure;
 mod output;
 mod output_file;
+mod record;
 mod report;
 mod signals;
 mod stat;
@@ -31,6 +33,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample a command, some processes or the whole system into a file
+    Record(record::Args),
+    /// Print every record of a recording, or of the device's raw stream
+    Dump(dump::Args),
     /// Describe this machine's PMUs, and check that they count and interrupt
     Doctor(doctor::Args),
     /// Write the man pages and shell completions
@@ -48,6 +54,8 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Record(args) => record::run(args),
+        Command::Dump(args) => dump::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Manuals(args) => manuals::run(args),
         Command::Report(args) => report::run(args),

@@ -3,12 +3,13 @@
 //! Writes and reads pmi.data. docs/format.md describes the file.
 //!
 //! A report opens a [`Reader`], takes the [`Context`] that names addresses, and then passes over
-//! the samples. A live view gives a [`Sink`] of its own to a session, as the recorder gives it a
+//! the samples. A live view gives a [`Sink`] of its own to a [`live::Session`], as the recorder gives it a
 //! [`Writer`].
 
 mod chunk;
 mod error;
 mod kernel;
+pub mod live;
 mod metadata;
 mod reader;
 mod sideband;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use pmi_client::abi::{self, pmi_event};
 use pmi_client::{Config, Delivery};
+use pmi_events::{Catalog, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -144,8 +145,13 @@ pub struct Event {
 impl From<&pmi_event> for Event {
     fn from(raw: &pmi_event) -> Self {
         let has = |flag| raw.flags & flag != 0;
+        let mut spec = Spec::default();
+        spec.exclude_user = has(abi::PMI_EVENT_EXCLUDE_USER);
+        spec.exclude_kernel = has(abi::PMI_EVENT_EXCLUDE_KERNEL);
+        spec.exclude_host = has(abi::PMI_EVENT_EXCLUDE_HOST);
+        spec.exclude_guest = has(abi::PMI_EVENT_EXCLUDE_GUEST);
         Self {
-            name: format!("r{:x}", raw.code),
+            name: common_name(raw.code) + &spec.modifiers(),
             code: raw.code,
             role: if has(abi::PMI_EVENT_COMPANION) {
                 Role::Companion
@@ -153,11 +159,26 @@ impl From<&pmi_event> for Event {
                 Role::Sampled
             },
             period: raw.period,
-            exclude_user: has(abi::PMI_EVENT_EXCLUDE_USER),
-            exclude_kernel: has(abi::PMI_EVENT_EXCLUDE_KERNEL),
-            exclude_host: has(abi::PMI_EVENT_EXCLUDE_HOST),
-            exclude_guest: has(abi::PMI_EVENT_EXCLUDE_GUEST),
+            exclude_user: spec.exclude_user,
+            exclude_kernel: spec.exclude_kernel,
+            exclude_host: spec.exclude_host,
+            exclude_guest: spec.exclude_guest,
         }
+    }
+}
+
+/// The name that an event has on every core, or else its number.
+fn common_name(code: u32) -> String {
+    let catalog = Catalog::default();
+    match u16::try_from(code)
+        .ok()
+        .and_then(|code| catalog.by_code(code))
+    {
+        Some(event) => event
+            .aliases()
+            .first()
+            .map_or(event.name.to_lowercase(), |&a| a.into()),
+        None => format!("r{code:x}"),
     }
 }
 

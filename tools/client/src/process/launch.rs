@@ -7,7 +7,7 @@
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -48,15 +48,28 @@ pub struct Held {
 impl Held {
     /// Forks. Call it before catching signals, so that the command inherits what we did.
     pub fn spawn<T: AsRef<OsStr>>(command: &[T]) -> Result<Self, LaunchError> {
+        Self::spawn_with_stdout(command, None)
+    }
+
+    /// As [`Self::spawn`], with `stdout` in place of our standard output.
+    pub fn spawn_with_stdout<T: AsRef<OsStr>>(
+        command: &[T],
+        stdout: Option<BorrowedFd>,
+    ) -> Result<Self, LaunchError> {
         let program = command.first().map_or(OsStr::new(""), AsRef::as_ref);
         let name = program.to_string_lossy().into_owned();
-        Self::fork(program, command, name.clone()).map_err(|cause| LaunchError {
+        Self::fork(program, command, stdout, name.clone()).map_err(|cause| LaunchError {
             program: name,
             cause,
         })
     }
 
-    fn fork<T: AsRef<OsStr>>(program: &OsStr, command: &[T], name: String) -> io::Result<Self> {
+    fn fork<T: AsRef<OsStr>>(
+        program: &OsStr,
+        command: &[T],
+        stdout: Option<BorrowedFd>,
+        name: String,
+    ) -> io::Result<Self> {
         let path = CString::new(find_program(program)?.as_os_str().as_bytes())?;
         let words = command
             .iter()
@@ -75,6 +88,10 @@ impl Held {
             -1 => Err(io::Error::last_os_error()),
             0 => {
                 drop(gate_in);
+                if let Some(stdout) = stdout {
+                    // SAFETY: Nothing in the child uses its standard output before the exec.
+                    unsafe { libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO) };
+                }
                 // SAFETY: `argv` ends with null, and `words` keeps its strings alive.
                 unsafe { wait_and_exec(&gate_out, verdict_in.as_raw_fd(), &path, &argv) }
             }
