@@ -17,6 +17,7 @@ mod record;
 mod report;
 mod signals;
 mod stat;
+mod top;
 mod topdown;
 
 use std::process::ExitCode;
@@ -46,6 +47,7 @@ enum Command {
     Diff(diff::Args),
     Annotate(annotate::Args),
     Export(export::Args),
+    Top(top::Args),
     Stat(stat::Args),
     Topdown(topdown::Args),
     Amu(amu::Args),
@@ -62,6 +64,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(args) => diff::run(args),
         Command::Annotate(args) => annotate::run(args),
         Command::Export(args) => export::run(args),
+        Command::Top(args) => top::run(args),
         Command::Stat(args) => stat::run(args),
         Command::Topdown(args) => topdown::run(args),
         Command::Amu(args) => amu::run(args),

@@ -73,6 +73,12 @@ impl Cut {
         rows.retain(|row| percent(row) >= self.min_percent.unwrap_or(0.0));
         rows.truncate(self.limit.unwrap_or(usize::MAX));
     }
+
+    pub fn apply_to(&self, report: &mut Report) {
+        let mut rows = std::mem::take(&mut report.rows);
+        self.apply(&mut rows, |row| report.percent(row.weight.max(row.total)));
+        report.rows = rows;
+    }
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -119,10 +125,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for event in args.filters.events(&profile)? {
         selection.event = event;
         let mut report = Report::new(&profile, &selection, &keys, args.call_graph);
-        let mut rows = std::mem::take(&mut report.rows);
-        args.cut
-            .apply(&mut rows, |row| report.percent(row.weight.max(row.total)));
-        report.rows = rows;
+        args.cut.apply_to(&mut report);
         reports.push(report);
     }
     let view = View {

@@ -72,6 +72,11 @@ impl About {
         (self.first_time, self.last_time) = (u64::MAX, 0);
     }
 
+    /// The program that the recorder launched, if it did.
+    pub fn program(&self) -> Option<String> {
+        self.metadata.command.first().map(ToString::to_string)
+    }
+
     /// Nanoseconds from the first sample to the last.
     pub fn duration(&self) -> u64 {
         self.last_time.saturating_sub(self.first_time)

@@ -2,6 +2,8 @@
 
 //! Ratios of events for one function, from the windows that lay inside it.
 
+use pmi_counting::metrics::{self, Derived};
+use pmi_events::{Catalog, Spec};
 use pmi_recording::Event;
 
 use crate::profile::About;
@@ -26,24 +28,38 @@ impl Windows {
     }
 }
 
-/// A ratio of two counts. None is defined until the counting crate has the formulas.
+/// One of the metrics of `pmi stat`.
 #[derive(Debug)]
-pub enum Metric {}
+pub struct Metric(Derived);
 
 impl Metric {
-    /// Those that the windows of an event give.
-    pub fn available(_: &About, _: usize) -> Vec<Self> {
-        Vec::new()
+    /// Those that the windows of `event` give.
+    pub fn available(about: &About, event: usize) -> Vec<Self> {
+        if !about.has_windows || event != 0 {
+            return Vec::new();
+        }
+        let catalog = Catalog::default();
+        let spec = |event: &Event| {
+            let mut spec = catalog.parse_one(&format!("r{:x}", event.code)).ok()?;
+            (spec.exclude_user, spec.exclude_kernel) = (event.exclude_user, event.exclude_kernel);
+            (spec.exclude_host, spec.exclude_guest) = (event.exclude_host, event.exclude_guest);
+            Some(spec)
+        };
+        let specs: Option<Vec<Spec>> = about.window_events().map(spec).collect();
+        let derived = metrics::derive(&specs.unwrap_or_default(), |_| true);
+        derived.into_iter().map(Self).collect()
     }
 
-    /// Its name.
+    /// Such as `cpi` or `l1d_miss_ratio`.
     pub fn name(&self) -> &'static str {
-        match *self {}
+        self.0.metric.name
     }
 
-    /// Its value.
-    pub fn of(&self, _: &Windows) -> Option<f64> {
-        match *self {}
+    /// Its value, unless the windows have too little to give one.
+    pub fn of(&self, windows: &Windows) -> Option<f64> {
+        let count = |index: usize| windows.counts.get(index).copied();
+        let (above, below) = self.0.pair;
+        metrics::quotient(count(above), count(below)).map(|value| self.0.metric.value(value))
     }
 }
 

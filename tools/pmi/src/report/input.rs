@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{ensure, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use pmi_analysis::report::{Filter, Key, Selection};
 use pmi_analysis::{GuestSymbols, Profile, Sources};
@@ -45,6 +45,11 @@ impl Symbols {
 
     /// Reads a recording. A `timeline` keeps every sample's time, and so costs memory.
     pub fn open(&self, path: &Path, timeline: bool) -> Result<Profile> {
+        ensure!(
+            path == Path::new("-") || path.try_exists().unwrap_or(true),
+            "cannot read {}: there is no such file; `pmi record` makes one",
+            path.display()
+        );
         let started = Instant::now();
         let mut bar = None;
         let profile = Profile::open(path, self.sources(), timeline, |done, total| {

@@ -19,7 +19,8 @@ const NEIGHBOURS_SHOWN: usize = 8;
 pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Result<()> {
     let about = &profile.about;
     let seconds = about.duration() as f64 / 1e9;
-    let mut lines = vec![format!("{}: samples over {seconds:.3} s", path.display())];
+    let subject = about.program().unwrap_or("samples".into());
+    let mut lines = vec![format!("{}: {seconds:.3} s of {subject}", path.display())];
     lines.push(losses(profile));
     lines.extend(about.mean_skid().map(|skid| {
         format!(
