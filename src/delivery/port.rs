@@ -106,10 +106,8 @@ impl Port {
     pub(crate) fn attach(&mut self, scope: Scope<'_>) -> Result {
         let events = self.plan.config.events();
         self.counters.reserve(events.len(), GFP_KERNEL)?;
-        // Companions first, so that they are there for the first sample.
-        let sampled = self.plan.config.sampled();
-        for index in Iterator::chain(sampled..events.len(), 0..sampled) {
-            let event = events.get(index).ok_or(EINVAL)?;
+        // In order, so that a sampled event gets the cycle counter before a companion can.
+        for (index, event) in events.iter().enumerate() {
             let period = self
                 .plan
                 .rate(index)
