@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""`make demo`: profiles SQLite and two KVM guests on Debian's kernel."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import debian, products, vm
+from .cache import CHECKOUT, LabError, cached, output
+from .machine import Machine
+
+SOURCES = CHECKOUT / "scripts/demo"
+
+
+def _sql() -> Path:
+    def link(folder: Path) -> None:
+        debian.extract(["libsqlite3-dev:arm64"], folder)
+        compiler = ["aarch64-linux-gnu-gcc", "-O2", "-static", f"-I{folder}/usr/include"]
+        library = folder / "usr/lib/aarch64-linux-gnu/libsqlite3.a"
+        output(*compiler, "-o", folder / "sql", SOURCES / "sql.c", library, "-lm")
+
+    return cached("demo", [SOURCES / "sql.c"], link) / "sql"
+
+
+def run(share: Path, echo: Callable[[bytes, bytes], None] | None = None) -> vm.Result:
+    """Leaves the recording and the flame graph in `share`."""
+    # Much of preparing the kernel waits for the network or uses one core.
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(vm.get_kernel, "debian"), pool.submit(products.guest_tools)]:
+            job.result()
+    share.mkdir(parents=True, exist_ok=True)
+    shutil.copy(_sql(), share)
+    boot = vm.Boot("debian", Machine(smp=1, exact=True), timeout=900, share=share)
+    return vm.run(boot, (SOURCES / "tour.sh").read_text(), echo)
+
+
+def main() -> int:
+    results = Path("build/demo")
+
+    def echo(stdout: bytes, stderr: bytes) -> None:
+        sys.stdout.buffer.write(stdout + stderr)
+        sys.stdout.flush()
+
+    try:
+        status = run(CHECKOUT / results, echo).status
+    except LabError as error:
+        sys.exit(f"lab: {error}")
+    if status == 0:
+        print(f"\nOpen {results}/flamegraph.svg in a browser. The recording is beside it.")
+        print("For a shell on that machine, run: scripts/vm --kernel debian")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
