@@ -26,7 +26,7 @@ cp /share/sql /bin
 echo "Linux $(uname -r) in QEMU, where a cycle is one emulated instruction."
 echo "The workload is SQLite beside two KVM guests."
 show modprobe pmi_samples
-show pmi record --guest -g -e cycles -c 100000 -- ./workload
+show pmi record -g -e cycles -c 100000 -- ./workload
 show pmi report --by vm,address --mode guest --limit 4
 show pmi report --limit 12 --flamegraph flamegraph.svg
 show pmi report --by vm

@@ -40,6 +40,14 @@ def _stage_tool(root: Path) -> None:
     shutil.copytree(CHECKOUT / "docs", share / "doc/pmi/docs")
 
 
+def _stage_module(root: Path) -> None:
+    _make("install-dkms", f"DESTDIR={root}")
+
+
+#: How each package's files are put in place.
+STAGES = {"pmi": _stage_tool, "pmi-dkms": _stage_module}
+
+
 def _pack(name: str, root: Path, folder: Path) -> Path:
     """Adds the licences and packaging/NAME to the files under `root`, and packs them."""
     documents = root / "usr/share/doc" / name
@@ -59,31 +67,39 @@ def _pack(name: str, root: Path, folder: Path) -> Path:
 
     output("chmod", "-R", "u+w,go=rX", root)
     architecture = re.findall(r"^Architecture: (\w+)", fields, re.MULTILINE)[0]
-    package = folder / f"{name}_{VERSION}_{architecture}.deb"
-    output("dpkg-deb", "--root-owner-group", "--build", root, package)
-    return package
+    packed = folder / f"{name}_{VERSION}_{architecture}.deb"
+    output("dpkg-deb", "--root-owner-group", "--build", root, packed)
+    return packed
 
 
-def make(folder: Path) -> list[Path]:
-    """Writes the archive and both packages into `folder`."""
+def archive(folder: Path) -> Path:
+    """The source of the last commit."""
+    path = folder / f"pmi-{VERSION}.tar.gz"
+    git("archive", f"--prefix=pmi-{VERSION}/", "-o", path, "HEAD")
+    return path
+
+
+def package(name: str, folder: Path) -> Path:
+    """One of STAGES, as a Debian package."""
+    with tempfile.TemporaryDirectory() as root:
+        STAGES[name](Path(root))
+        return _pack(name, Path(root), folder)
+
+
+def main() -> None:
     if not (CHECKOUT / ".git").exists():
         raise LabError("a release is made from a commit, so it needs a git checkout")
     if git("status", "--porcelain"):
         say("the packages have uncommitted changes that the source archive lacks")
     os.environ.setdefault("SOURCE_DATE_EPOCH", git("log", "-1", "--format=%ct"))
+    folder = CHECKOUT / "dist"
     folder.mkdir(exist_ok=True)
-    archive = folder / f"pmi-{VERSION}.tar.gz"
-    git("archive", f"--prefix=pmi-{VERSION}/", "-o", archive, "HEAD")
-    with tempfile.TemporaryDirectory() as name:
-        tool, module = Path(name, "pmi"), Path(name, "pmi-dkms")
-        _stage_tool(tool)
-        _make("install-dkms", f"DESTDIR={module}")
-        return [archive, *(_pack(root.name, root, folder) for root in (tool, module))]
+    for made in (archive(folder), *(package(name, folder) for name in STAGES)):
+        print(made.relative_to(CHECKOUT))
 
 
 if __name__ == "__main__":
     try:
-        for made in make(CHECKOUT / "dist"):
-            print(made.relative_to(CHECKOUT))
+        main()
     except LabError as error:
         sys.exit(f"lab: {error}")
