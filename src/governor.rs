@@ -67,7 +67,7 @@ fn scaled(period: u32, above: u64, below: u64, least: u64) -> u32 {
 }
 
 fn bounded(period: u64) -> u32 {
-    period.clamp(1, PMI_MAX_PERIOD as u64) as u32
+    period.clamp(1, PMI_MAX_PERIOD.into()) as u32
 }
 
 impl Rate {

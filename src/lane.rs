@@ -21,16 +21,11 @@ impl Tally {
         self.0.load(Relaxed)
     }
 
-    #[inline(always)]
-    pub(crate) fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
-    }
-
     /// Adds one, and returns the result.
     #[inline(always)]
     pub(crate) fn bump(&self) -> u64 {
         let value = self.get().wrapping_add(1);
-        self.set(value);
+        self.0.store(value, Relaxed);
         value
     }
 }

@@ -80,13 +80,24 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
         }
     }
 
+    /// Whether [`Self::try_append`] would take a record of `words`.
+    #[inline(always)]
+    pub(crate) fn has_room(&self, words: usize) -> bool {
+        (words as u64) << 3 <= self.room
+    }
+
     /// Appends a record if nothing needs deciding. Otherwise it changes nothing.
     #[inline(always)]
     pub(crate) fn try_append(&mut self, record: &[u64]) -> bool {
-        let fits = bytes(record) <= self.room;
+        let fits = self.has_room(record.len());
         if fits {
-            self.put(record);
-            self.publish();
+            // Read before the record is written, which for all the compiler knows changes `self`.
+            let (head, end) = (self.memory.head(), self.head.wrapping_add(bytes(record)));
+            let start = core::mem::replace(&mut self.head, end);
+            self.room = self.room.wrapping_sub(bytes(record));
+            // SAFETY: The record fits in `room`, which ends inside the memory.
+            unsafe { self.memory.write(start, record) };
+            head.store(end, Ordering::Release);
         }
         fits
     }
@@ -101,9 +112,8 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
             self.lost = self.lost.wrapping_add(1);
             return Appended::Lost;
         };
-        self.put_loss(time);
-        self.put(record);
-        self.publish();
+        self.append_loss(time);
+        self.try_append(record);
 
         let fill = self.head.wrapping_sub(tail);
         let (outcome, until_wake) = if fill < self.wake_size {
@@ -118,8 +128,7 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
     /// Tells of any loss that no sample has followed.
     pub(crate) fn flush(&mut self, time: u64) {
         if self.lost != 0 && self.make_room(LOST_BYTES, 0).is_some() {
-            self.put_loss(time);
-            self.publish();
+            self.append_loss(time);
             self.room = 0;
         }
     }
@@ -143,28 +152,10 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
         Some(tail)
     }
 
-    fn put_loss(&mut self, time: u64) {
-        if self.lost != 0 {
-            self.put(&lost_words(self.cpu, time, self.lost));
+    fn append_loss(&mut self, time: u64) {
+        if self.lost != 0 && self.try_append(&lost_words(self.cpu, time, self.lost)) {
             self.lost = 0;
         }
-    }
-
-    #[inline(always)]
-    fn put(&mut self, words: &[u64]) {
-        // Every caller has made room. Checking again keeps this function safe, and inlines away.
-        if let Some(room) = self.room.checked_sub(bytes(words)) {
-            let head = self.head;
-            self.room = room;
-            self.head = head.wrapping_add(bytes(words));
-            // SAFETY: The words fit in `room`, which ends inside the memory.
-            unsafe { self.memory.write(head, words) };
-        }
-    }
-
-    #[inline(always)]
-    fn publish(&self) {
-        self.memory.head().store(self.head, Ordering::Release);
     }
 }
 

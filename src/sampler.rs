@@ -21,7 +21,7 @@ use crate::{
     config::MAX_EVENTS,
     lane::Lane,
     plan::Plan,
-    record::{Header, Sample, MAX_WORDS},
+    record::{Header, Sample, MAX_WORDS, SAMPLE_WORDS},
     ring::{Appended, Writer},
     sys::{self, cgroup, interrupted::Interrupted, memory::RingMemory},
 };
@@ -116,27 +116,24 @@ impl Sampler {
             &slot.kernel
         };
         let time = self.clock.within(sysreg::ticks(), shortcut.span)?;
-        if skid > slot.plain_skid {
+        if skid > slot.plain_skid || !self.ring.has_room(SAMPLE_WORDS) {
             return None;
         }
         let accounts = &self.lane.accounts;
-        let overflows = accounts.overflows.get().wrapping_add(1);
         let sample = Sample {
             header: shortcut.header,
             time,
             pc: at.registers.pc(),
             ids: at.ids(),
             period: weight,
-            sequence: overflows as u32,
+            sequence: accounts.overflows.bump() as u32,
             cgroup: cgroup::id_of(at),
             vmid: 0,
             skid: skid as u16,
         };
-        self.ring.try_append(&sample.words()).then(|| {
-            accounts.overflows.set(overflows);
-            accounts.samples[index].bump();
-            slot.governor.period()
-        })
+        self.ring.try_append(&sample.words());
+        accounts.samples[index].bump();
+        Some(slot.governor.period())
     }
 
     /// Serves any overflow of event `index`.

@@ -84,7 +84,7 @@ unsafe extern "C" fn handle(irq: c_int, device: *mut c_void) -> c::irqreturn_t {
     // to a PMUv3, and this is their handler.
     unsafe {
         match device.cast::<Option<Pmu>>().read() {
-            Some(pmu) if direct::serve_plain(pmu) => HANDLED,
+            Some(pmu) if direct::serve_plain_cycles(pmu) => HANDLED,
             _ => handle_rest(irq, device),
         }
     }

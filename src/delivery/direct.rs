@@ -29,26 +29,22 @@ unsafe fn our_event(pmu: Pmu, index: u32) -> Option<Loaded> {
     unsafe { pmu.table().event(index) }.filter(|event| event.has_callback(on_overflow))
 }
 
-/// Serves the usual interrupt: one counter has overflowed, it is ours, and its sample is plain.
-/// Otherwise it returns false, and has changed nothing.
+/// Serves the usual interrupt: only the cycle counter has overflowed, it is ours, and its sample
+/// is plain. Otherwise it returns false, and has changed nothing.
 ///
 /// # Safety
 ///
 /// See [`our_event`].
 #[inline(always)]
-pub(super) unsafe fn serve_plain(pmu: Pmu) -> bool {
+pub(super) unsafe fn serve_plain_cycles(pmu: Pmu) -> bool {
     // SAFETY: By the caller's promise.
     unsafe {
-        match ThisPmu::new().overflows() {
-            // A copy for the commonest counter, with its registers chosen at compile time.
-            flags if flags == 1 << CYCLE_COUNTER => plain(pmu, CYCLE_COUNTER),
-            flags if flags.is_power_of_two() => plain(pmu, flags.trailing_zeros()),
-            _ => None,
-        }
-        .is_some()
+        ThisPmu::new().overflows() == 1 << CYCLE_COUNTER && plain(pmu, CYCLE_COUNTER).is_some()
     }
 }
 
+/// Serves counter `index` if it is ours and its sample is plain. Otherwise it changes nothing.
+///
 /// # Safety
 ///
 /// See [`our_event`].
@@ -89,6 +85,10 @@ pub(super) unsafe fn serve(pmu: Pmu) -> Served {
             continue;
         };
         served.ours = true;
+        // SAFETY: By the caller's promise. The cycle counter has mostly had its try already.
+        if index != CYCLE_COUNTER && unsafe { plain(pmu, index) }.is_some() {
+            continue;
+        }
         registers.clear_overflows(1u64.wrapping_shl(index));
         let skid = registers.read_counter(index);
         // SAFETY: By the caller's promise, and the event is ours.
@@ -105,5 +105,5 @@ pub(super) unsafe fn serve(pmu: Pmu) -> Served {
 #[inline(always)]
 pub(super) unsafe fn serve_shared(pmu: Pmu) -> bool {
     // SAFETY: A counter in use proves that this CPU has the PMU. The caller promises the rest.
-    pmu.table().used() != 0 && unsafe { serve_plain(pmu) || serve(pmu).ours }
+    pmu.table().used() != 0 && unsafe { serve_plain_cycles(pmu) || serve(pmu).ours }
 }

@@ -38,3 +38,11 @@ pub(super) unsafe extern "C" fn on_overflow(
         None => tap.serve(event, weight, skid, &at),
     }
 }
+
+/// Never called, as a companion has no period. But perf keeps a context only beside a callback.
+pub(super) extern "C" fn on_companion(
+    _: *mut c::perf_event,
+    _: *mut c::perf_sample_data,
+    _: *mut c::pt_regs,
+) {
+}

@@ -2,7 +2,7 @@
 
 //! Ties one CPU's counters to its sampler, and keeps the sampler alive while they can overflow.
 
-use super::perf::on_overflow;
+use super::perf::{on_companion, on_overflow};
 use crate::{
     arch::{
         pmu::{bits, Registers},
@@ -15,7 +15,7 @@ use crate::{
     sampler::{Companions, Overflow, Sampler},
     sys::{
         interrupted::Interrupted,
-        perf::{Counter, Loaded, Scope},
+        perf::{Callback, Counter, Loaded, Scope},
         pmu::Pmu,
     },
 };
@@ -118,13 +118,17 @@ impl Port {
                 let context = (&raw mut (*self.hub.get()).contexts)
                     .cast::<Context>()
                     .add(index);
-                let callback = period.map(|_| on_overflow as _);
+                let callback: Callback = if period.is_some() {
+                    on_overflow
+                } else {
+                    on_companion
+                };
                 Counter::new(
                     event,
                     period.unwrap_or(0),
                     self.lane.cpu,
                     scope,
-                    callback,
+                    Some(callback),
                     context.cast(),
                 )?
             };
@@ -228,7 +232,7 @@ impl Tap<'_> {
                 .get(config.sampled()..config.events().len())
                 .unwrap_or(&[]),
         };
-        let flags = event.note() as u8 as u32;
+        let flags = u32::from(event.note() as u8);
         let reload = sampler.overflow(
             index,
             &Overflow {
@@ -306,8 +310,7 @@ impl Companions for Neighbours<'_> {
             mask |= 1u64.wrapping_shl(index);
         });
         // SAFETY: The mask holds only our counters, and the version is this PMU's.
-        self.pmu
-            .version()
-            .zero(&mut unsafe { ThisPmu::new() }, mask);
+        let mut registers = unsafe { ThisPmu::new() };
+        self.pmu.version().zero(&mut registers, mask);
     }
 }

@@ -14,11 +14,11 @@ pub(crate) fn present() -> impl Iterator<Item = u32> {
     (0..PMI_MAX_CPUS).filter(|&cpu| unsafe { c::pmi_cpu_present(cpu) })
 }
 
-/// The CPU that we run on. Stale at once, unless migration is ruled out.
+/// The CPU that we run on, for code that cannot migrate.
 #[inline(always)]
 pub(super) fn this() -> u32 {
-    // SAFETY: The current task is live.
-    unsafe { CPU.get_once(sysreg::current_task().cast()) }
+    // SAFETY: The current task is live, and its CPU changes only while it is not running.
+    unsafe { CPU.get(sysreg::current_task().cast()) }
 }
 
 /// `per_cpu_ptr`.

@@ -108,7 +108,8 @@ impl Interrupted {
     /// The process and thread ids in the initial namespace.
     #[inline(always)]
     pub(crate) fn ids(&self) -> (u32, u32) {
-        (self.get(&PID), self.get(&TID))
+        // SAFETY: The current task is live, and its ids change only in its own `exec`.
+        unsafe { (PID.get(self.task), TID.get(self.task)) }
     }
 
     pub(crate) fn tenure(&self) -> Tenure {

@@ -27,11 +27,13 @@ pub(crate) fn offset_of(vma: &VmaNew) -> u64 {
 ///
 /// # Invariants
 ///
-/// `control` is a vmalloc area of `PAGE_SIZE + size` bytes that we own. `size` is a power of two,
-/// and at least a page.
+/// `control` is a vmalloc area that we own: a page, then the `mask + 8` bytes at `data`. That size
+/// is a power of two.
 pub(crate) struct RingMemory {
     control: NonNull<pmi_control>,
-    size: u64,
+    data: *mut u64,
+    /// The bits of an index that pick a word.
+    mask: u64,
 }
 
 // SAFETY: It is plain memory, which any thread may free.
@@ -50,21 +52,20 @@ impl RingMemory {
         let pages = unsafe { c::pmi_alloc_pages(PAGE_SIZE + size) };
         Ok(Self {
             control: NonNull::new(pages.cast()).ok_or(ENOMEM)?,
-            size: size as u64,
+            data: pages.wrapping_byte_add(PAGE_SIZE).cast(),
+            mask: size as u64 - 8,
         })
     }
 
     /// The word of the data at which `index` lies.
     #[inline(always)]
     fn word(&self, index: u64) -> *mut u64 {
-        let offset = index & self.size.wrapping_sub(8);
-        let data = self.control.as_ptr().wrapping_byte_add(PAGE_SIZE);
-        data.wrapping_byte_add(offset as usize).cast()
+        self.data.wrapping_byte_add((index & self.mask) as usize)
     }
 
     /// Copies the `length` bytes at `index`, which must not wrap, to user space.
     pub(crate) fn copy_to(&self, index: u64, length: usize, to: UserPtr) -> Result {
-        if (index & (self.size - 8)) + length as u64 > self.size {
+        if (index & self.mask) + length as u64 > self.size() {
             return Err(EINVAL);
         }
         // SAFETY: The bytes are inside the data, as checked above. The callee checks `to`.
@@ -80,7 +81,7 @@ impl RingMemory {
 
     pub(crate) fn map_data(&self, vma: &VmaNew) -> Result {
         vma.try_clear_maywrite().map_err(|_| EACCES)?;
-        self.map(vma, PAGE_SIZE, self.size as usize)
+        self.map(vma, PAGE_SIZE, self.size() as usize)
     }
 
     fn map(&self, vma: &VmaNew, offset: usize, length: usize) -> Result {
@@ -100,7 +101,7 @@ impl RingMemory {
 impl Storage for RingMemory {
     #[inline(always)]
     fn size(&self) -> u64 {
-        self.size
+        self.mask.wrapping_add(8)
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import overflow_path
 from .cache import CHECKOUT, JOBS, OUT, locked, step
 from .kernel import Kernel
 
@@ -23,7 +24,11 @@ def module(kernel: Kernel) -> Path:
     folder.mkdir(exist_ok=True)
     make: list[str | Path] = ["make", "-C", kernel.build, *kernel.make_flags, JOBS]
     _build(folder.name, [*make, f"M={CHECKOUT}", f"MO={folder}", "modules"])
-    return folder / "pmi_samples.ko"
+    built = folder / "pmi_samples.ko"
+    # Sanitizers and debug assertions are there to call out and to panic.
+    if kernel.name != "debug":
+        overflow_path.check(built)
+    return built
 
 
 @functools.cache
