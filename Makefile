@@ -104,6 +104,18 @@ test: ## Run the linters and the tests; T=WORD picks tests by name
 test-extended: ## Run the tests that need more kernels or packages; takes T= too
 	@$(PYTEST) -m extended $(if $(T),-k '$(T)')
 
+stress: ## Exercise the device on the debug kernel; takes SEED= and OPERATIONS=
+	@$(TOOLCHAIN) python3 tests/stress.py $(SEED:%=--seed %) $(OPERATIONS:%=--operations %)
+
+fuzz: ## Fuzz our parsers, each for SECONDS=60
+	@$(TOOLCHAIN) tests/fuzz/run $(SECONDS)
+
+bench: ## Measure a sample's cost in QEMU; T=WORD picks tables
+	@$(TOOLCHAIN) python3 tests/bench/cost_in_qemu.py $(T)
+
+bench-board: all ## Measure a sample's cost on this arm64 machine, in cycles
+	tests/bench/cost_on_board.py '$(KDIR)' '$(BUILD)' '$(PMI)'
+
 lint: ## Run only the linters
 	@$(PYTEST) tests/host/test_lint.py
 
@@ -114,4 +126,4 @@ abi: ## Derive src/abi.rs from the C header
 	$(TOOLCHAIN) scripts/abi >src/abi.rs
 
 .PHONY: all module tool install install-module install-tool install-dkms uninstall clean
-.PHONY: help demo dist test test-extended lint format abi
+.PHONY: help demo dist test test-extended stress fuzz bench bench-board lint format abi

@@ -24,6 +24,8 @@ def guest(request, tmp_path_factory):
 @pytest.fixture(scope="module", params=DELIVERIES)
 def delivery(request):
     """Options for `guest` that load the module with each delivery in turn."""
+    if request.param == "shared" and not vm.get_kernel(request.config.getoption("kernel")).patched:
+        pytest.skip("a stock kernel cannot share the line")
     return {"load": f"delivery={request.param}", "machine": DELIVERIES[request.param]}
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """What tests share: a checked run in the guest, and readers for what it left behind."""
 
+import functools
 import json
 import subprocess
 from dataclasses import dataclass
@@ -12,6 +13,26 @@ from lab.machine import Machine
 
 #: The machine on which each delivery can load.
 DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
+PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
+
+#: Shell that suspends to idle once. If the alarm rings before the machine sleeps, the count of
+#: wake-ups fails the attempt, which would otherwise sleep for ever.
+SUSPEND = """
+power=/sys/power alarm=/sys/class/rtc/rtc0/wakealarm
+until echo 0 >$alarm && echo $(cat $power/wakeup_count) >$power/wakeup_count &&
+    echo +2 >$alarm && echo freeze >$power/state; do :; done
+"""
+
+#: Shell that fails if the debug kernel has leaked. An object must be five seconds old, and
+#: unchanged in two scans.
+KMEMLEAK = """
+mount -t debugfs none /sys/kernel/debug 2>/dev/null || true
+sleep 6
+echo scan >/sys/kernel/debug/kmemleak
+echo scan >/sys/kernel/debug/kmemleak
+cat /sys/kernel/debug/kmemleak >leaks
+[ ! -s leaks ] || { head -n 60 leaks >&2; exit 1; }
+"""
 
 SCRIPT = """
 # attempt NAME COMMAND...: keeps the output and status of a command that may fail.
@@ -118,6 +139,7 @@ def pmi(*arguments, check=True, **options):
     return result
 
 
+@functools.lru_cache(maxsize=16)
 def dump(path):
     """Reads a whole recording, and checks that its accounts balance."""
     result = Dump(

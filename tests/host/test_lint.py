@@ -6,7 +6,7 @@ from lab import style, vm
 from lab.cache import CHECKOUT, OUT
 from support import passes
 
-WORKSPACES = ["tools", "tests/host/module"]
+WORKSPACES = ["tools", "tests/host/module", "tests/host/loom"]
 
 
 def test_rustfmt():

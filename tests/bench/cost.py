@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""What the benchmark of a sample's cost measures, and how its lines become tables."""
+
+from dataclasses import dataclass
+
+PROFILERS = {
+    "perf-default": "`perf record`",
+    "perf-lifted": "`perf record`, throttling lifted",
+    "pmi-perf": "`pmi record`, `perf` delivery",
+    "pmi-shared": "`pmi record`, `shared`",
+    "pmi-chained": "`pmi record`, `chained`",
+    "unread": "`chained`, ring unread",
+    "floor": "The floor",
+}
+RECORDERS = ["perf-lifted", "pmi-perf", "pmi-chained"]
+
+#: Each table's cases, as cost.sh takes them. 100,000 samples wrap the ring nine times.
+TABLES = {
+    "headline": [f"{name}:loop:1000:100000" for name in PROFILERS if name != "pmi-shared"],
+    "stacks": [f"{name}:calls:1000:50000:stacks" for name in RECORDERS],
+    "sqlite3": [f"{name}:sqlite3:1000:100000" for name in ("perf-default", *RECORDERS)],
+    "periods": [
+        f"{name}:loop:{period}:{samples}"
+        for period, samples in ((100, 50000), (10_000, 25000), (100_000, 12000))
+        for name in ("perf-lifted", "pmi-chained")
+    ],
+    "memory": [f"pmi-chained:loop:1000:{samples}" for samples in (30_000, 300_000)],
+}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    case: str
+    events: int
+    alone_ns: int
+    sampled_ns: int
+    kept: int | None
+    file_bytes: int | None
+    peak_kilobytes: int
+
+    @classmethod
+    def parse(cls, line):
+        case, *numbers = line.split()
+        return cls(case, *(None if number == "-" else int(number) for number in numbers))
+
+    def row(self, cycles_per_ns):
+        profiler, workload, period, *_ = self.case.split(":")
+        due = self.events / int(period)
+        cost = (self.sampled_ns - self.alone_ns) * cycles_per_ns / (self.kept or due)
+        return [
+            PROFILERS[profiler],
+            workload,
+            f"{int(period):,}",
+            f"{self.kept:,}" if self.kept else "none",
+            f"{cost:,.0f}",
+            f"{self.kept / due:.1%}" if self.kept else "none",
+            f"{self.file_bytes / self.kept:.1f}" if self.file_bytes else "no file",
+            f"{self.peak_kilobytes:,}" if self.file_bytes else "no recorder",
+        ]
+
+
+def print_table(title, header, rows):
+    print(f"\n## {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_costs(title, lines, unit, cycles_per_ns=1.0):
+    header = ["Profiler", "Workload", "Period", "Samples", f"{unit} a sample", "Kept"]
+    header += ["Bytes a sample", "Recorder's KiB"]
+    print_table(title, header, [Measurement.parse(line).row(cycles_per_ns) for line in lines])

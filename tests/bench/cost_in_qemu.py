@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""cost_in_qemu.py [TABLE...]: measures a sample's cost in emulated instructions."""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from cost import PROFILERS, RECORDERS, TABLES, Measurement, print_costs, print_table
+from lab import products, vm
+from lab.cache import OUT, output
+from lab.machine import Machine
+
+HERE = Path(__file__).resolve().parent
+UNIT = "Emulated instructions"
+PMU_ACCESS = re.compile(r"\s(mrs|msr)\s.*\bpm\w+_el[01]")
+
+
+def measure(cases, machine="ppi", smp=1, **options):
+    """cost.sh's lines, from one boot."""
+    kernel, floor = vm.get_kernel("virt"), OUT / "floor"
+    output(
+        "make", "-C", kernel.build, *kernel.make_flags, f"M={HERE}/floor", f"MO={floor}", "modules"
+    )
+    with tempfile.TemporaryDirectory() as share:
+        for file in (HERE / "cost.sh", floor / "pmi_floor.ko", products.module(kernel)):
+            shutil.copy(file, share)
+        hardware = Machine(machine, smp=smp, exact=True)
+        boot = vm.Boot(machine=hardware, share=Path(share), timeout=3600, **options)
+        # The clock leaps while the guest waits for the host, so nothing is written there till the end.
+        result = vm.run(
+            boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
+        )
+    if result.status:
+        sys.exit(result.stderr.decode())
+    return result.stdout.decode().splitlines()
+
+
+def traced_code():
+    """The addresses of the PMU driver, and of every module."""
+    listing = output("aarch64-linux-gnu-nm", "-S", vm.get_kernel("virt").build / "vmlinux")
+    rows = re.findall(r"^(\w+) (\w+) [tT] (armv8pmu_|(?:read|write)_pmev)", listing, re.MULTILINE)
+    start = min(int(row[0], 16) for row in rows)
+    end = max(int(row[0], 16) + int(row[1], 16) for row in rows)
+    return f"{start:#x}..{end:#x},0xffff800000000000..0xffff80007fffffff"
+
+
+def accesses(profiler):
+    """PMU register accesses for each sample, from QEMU's log of the blocks that it ran."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        trace = ("-d", "in_asm,exec,nochain", "-dfilter", traced_code(), "-D", log.name)
+        [line] = measure([f"{profiler}:loop:1000:20000"], append="nokaslr", qemu_arguments=trace)
+        in_block, found, total = Counter(), 0, 0
+        for entry in log:
+            if entry.startswith("IN:"):
+                found = 0
+            elif PMU_ACCESS.search(entry):
+                found += 1
+            elif entry.startswith("Trace"):
+                # A block is listed once, just before it first runs, and named by its host address.
+                block = entry.split()[2]
+                in_block[block] += found
+                total, found = total + in_block[block], 0
+    return total / (Measurement.parse(line).kept or 20000)
+
+
+def main(wanted):
+    tables = {title: cases for title, cases in TABLES.items() if not wanted or title in wanted}
+    lines = iter(measure([case for cases in tables.values() for case in cases]) if tables else [])
+    for title, cases in tables.items():
+        print_costs(title, [next(lines) for _ in cases], UNIT)
+    if not wanted or "shared" in wanted:
+        cases = [f"{name}:loop:1000:100000" for name in ("perf-lifted", "pmi-shared")]
+        print_costs("shared, with one SPI a core", measure(cases, machine="spi"), UNIT)
+    if not wanted or "cpus" in wanted:
+        for smp in (2, 8):
+            print_costs(f"{smp} vCPUs", measure(["pmi-chained:loop:1000:100000"], smp=smp), UNIT)
+    if not wanted or "registers" in wanted:
+        rows = [[PROFILERS[name], f"{accesses(name):.1f}"] for name in (*RECORDERS, "floor")]
+        print_table("registers", ["Profiler", "PMU register accesses a sample"], rows)
+
+
+main(sys.argv[1:])

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Counts, weights and the governor, against a loop of known length and perf stat."""
+
+from itertools import pairwise
+
+import pytest
+from pytest import approx
+from support import symbols
+
+N = 10_000_000
+#: Each way to choose periods. The first three take every overflow.
+MODES = {
+    "1000": "-c 1000 --max-overhead 100",
+    "10000": "-c 10000 --max-overhead 100",
+    "100000": "-c 100000 --max-overhead 100",
+    "jitter": "-c 10000 --jitter",
+    "rate": "-F 20000",
+    "five": "-c 100 --max-overhead 5",
+    "default": "-c 100",
+}
+
+
+@pytest.fixture(scope="module")
+def run(guest, delivery):
+    record = "pmi record -e cycles:u {1} -o {0} -- loop {2}"
+    script = [record.format(name, flags, N) for name, flags in MODES.items()]
+    script += [
+        f"perf stat -x, -o counted -e cycles:u -- loop {N}",
+        # Long enough for the governor's first two milliseconds not to matter.
+        f"stopwatch alone.time loop {15 * N}",
+        f"pmi record -e cycles:u {MODES['five']} -- stopwatch five.time loop {15 * N}",
+        f"pmi record -e cycles:u,instructions:u -c 10000 -o both -- loop {N}",
+        f"pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
+        "cat /proc/sys/kernel/perf_event_max_sample_rate >rate-limit",
+    ]
+    return guest("\n".join(script), exact=True, **delivery)
+
+
+def in_loop(run, name):
+    spin = symbols(run.root / "bin/loop")["spin"]
+    return [s for s in run.dump(name).samples if int(s["pc"], 16) in spin]
+
+
+def share(run, name):
+    """The percentage of the CPU that sampling took."""
+    alone, sampled = (int(run.text(f"{n}.time").split()[0]) for n in ("alone", name))
+    return 100 * (sampled - alone) / sampled
+
+
+@pytest.mark.parametrize("period", [1000, 10_000, 100_000])
+def test_a_loop_gives_its_length_over_the_period(run, period):
+    samples = in_loop(run, str(period))
+    assert len(samples) == approx(N / period, rel=0.01)
+    assert {s["mode"] for s in samples} == {"user"}
+    assert run.dump(str(period)).summary["lost"] == 0
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_weights_add_up_to_perfs_count(run, mode):
+    counted = int(run.text("counted").split("\n")[2].split(",")[0])
+    assert sum(s["period"] for s in run.dump(mode).samples) == approx(counted, rel=0.01)
+
+
+def test_the_summary_names_the_delivery_and_who_served(run, delivery):
+    summary = run.dump("1000").summary
+    assert f"delivery={summary['delivery']}" == delivery["load"]
+    served = summary["direct"] / summary["overflows"]
+    assert served == 0 if summary["delivery"] == "perf" else served > 0.99
+
+
+def test_the_governor_holds_five_percent(run):
+    assert share(run, "five") == approx(5, abs=2)
+
+
+def test_the_governor_holds_a_quarter_by_default_and_says_so(run):
+    samples = in_loop(run, "default")
+    late = samples[len(samples) // 2 :]
+    assert all(s["throttled"] and s["period"] > 100 for s in late)
+    elapsed, ran = late[-1]["time"] - late[0]["time"], sum(s["period"] for s in late[1:])
+    assert 100 * (1 - ran / elapsed) == approx(25, abs=5)
+    assert run.dump("default").summary["throttled"] >= len(late)
+
+
+def test_a_rate_is_held(run):
+    samples = in_loop(run, "rate")[-100:]
+    assert 1e9 * 99 / (samples[-1]["time"] - samples[0]["time"]) == approx(20_000, rel=0.05)
+
+
+def test_jitter_varies_the_period_and_visits_both_instructions(run):
+    samples = in_loop(run, "jitter")
+    periods = [s["period"] for s in samples]
+    assert len(set(periods)) > 500 and min(periods) >= 7500
+    assert sum(periods) / len(periods) == approx(10_000, rel=0.03)
+    first = sum(s["pc"] == samples[0]["pc"] for s in samples)
+    assert first / len(samples) == approx(0.5, abs=0.1)
+
+
+def test_two_events_are_sampled_at_once(run):
+    samples = in_loop(run, "both")
+    for event in ("cycles:u", "instructions:u"):
+        weights = [s["period"] for s in samples if s["event"] == event]
+        assert sum(weights) == approx(N, rel=0.01)
+        assert len(weights) > 400
+
+
+def test_a_kernel_filter_keeps_only_kernel_samples(run):
+    samples = run.dump("kernel").samples
+    assert len(samples) > 20
+    assert {s["mode"] for s in samples} == {"kernel"}
+    assert all(int(s["pc"], 16) >> 63 for s in samples)
+
+
+def test_times_and_sequence_numbers_rise(run):
+    for a, b in pairwise(run.dump("1000").samples):
+        assert a["time"] < b["time"] and a["sequence"] < b["sequence"]
+
+
+def test_perfs_rate_limit_is_left_alone(run):
+    assert int(run.text("rate-limit")) == 100_000

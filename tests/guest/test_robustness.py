@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Stress, reloading, and what needs the debug kernel."""
+
+import shutil
+import subprocess
+
+import pytest
+from lab import overflow_path, vm
+from lab.cache import CHECKOUT, LabError
+from stress import stress
+from support import KMEMLEAK
+
+
+def planted(folder, kernel_name, file, old, new):
+    """The module, built from a copy of its source with one change."""
+    shutil.copytree(CHECKOUT / "src", folder / "src")
+    shutil.copy(CHECKOUT / "Kbuild", folder)
+    text = (folder / file).read_text()
+    assert text.count(old) == 1
+    (folder / file).write_text(text.replace(old, new))
+    kernel = vm.get_kernel(kernel_name)
+    make = ["make", "-s", "-C", kernel.build, *kernel.make_flags, f"M={folder}", "modules"]
+    subprocess.run(make, check=True)
+    return folder / "pmi_samples.ko"
+
+
+def reload_script(loads):
+    return f"""
+    reload() {{
+        for i in $(seq $1); do insmod /pmi_samples.ko; head -c 384 /dev/pmi_samples >/dev/null; rmmod pmi_samples; done
+    }}
+    kilobytes() {{ sleep 2; awk '/^(SUnreclaim|VmallocUsed|Percpu)/ {{ sum += $2 }} END {{ print sum }}' /proc/meminfo; }}
+    reload 10
+    kilobytes
+    reload {loads}
+    kilobytes
+    modprobe pmi_samples
+    """
+
+
+def test_a_short_stress_run_is_clean(tmp_path):
+    reached = stress(tmp_path, "chained", True, seed=1, operations=40_000, kernel="virt")
+    assert all(count > 0 for count in reached.values()), reached
+
+
+@pytest.mark.parametrize("loads", [40, pytest.param(1000, marks=pytest.mark.extended)])
+def test_k17_memory_stays_flat_over_loads(guest, loads):
+    run = guest(reload_script(loads), load=None, exact=True, timeout=600 + loads)
+    before, after = map(int, run.stdout.split())
+    # The allocators' caches wander by a few pages. One leaked ring would be 1,024 of these.
+    assert after - before < 512
+
+
+def test_the_build_refuses_a_panic_on_the_overflow_path(tmp_path):
+    old, new = "self.skipped.wrapping_add(1)", "self.skipped + 1"
+    with pytest.raises(LabError, match="panic"):
+        overflow_path.check(planted(tmp_path, "virt", "src/sampler/slot.rs", old, new))
+
+
+@pytest.mark.extended
+def test_the_debug_kernel_catches_a_use_after_free_in_rust(guest, tmp_path):
+    # The counters now outlive the sampler that they point at.
+    old = "self.counters.push((index, counter), GFP_KERNEL)?;"
+    new = f"if self.plan.config.nr_pids != 0 {{ core::mem::forget(counter); continue; }} {old}"
+    planted(tmp_path, "debug", "src/delivery/port.rs", old, new)
+    script = "insmod /share/pmi_samples.ko; pmi record -p $$ -c 100000 -- true; loop 100000000"
+    with pytest.raises(vm.GuestError, match="KASAN: (slab-)?use-after-free in .*pmi"):
+        guest(script, share=tmp_path, load=None, kernel="debug", append="panic_on_warn=1")
+
+
+@pytest.mark.extended
+def test_k10_each_failed_allocation_is_enomem_and_rolled_back(guest):
+    script = """
+    mount -t debugfs none /sys/kernel/debug
+    cd /sys/kernel/debug
+    for kind in failslab fail_page_alloc; do echo N >$kind/ignore-gfp-wait; echo 0 >$kind/verbose; done
+    echo 0 >fail_page_alloc/min-order
+    cd /tmp
+    device_faults
+    rmmod pmi_samples
+    """
+    run = guest(script + KMEMLEAK, kernel="debug", timeout=1800)
+    refused = {name: int(count) for name, count in map(str.split, run.stdout.splitlines())}
+    assert len(refused) == 5 and all(refused.values()), refused
+
+
+@pytest.mark.extended
+def test_k17_rings_work_with_64k_pages(guest):
+    script = """
+    grep -m1 KernelPageSize /proc/self/smaps
+    device_requests k12_wrong_mappings_are_refused_or_harmless
+    device_reading k5_a_full_ring_tells_its_exact_loss
+    """
+    assert guest(script, kernel="debug", exact=True, timeout=900).stdout.split()[1] == "64"
