@@ -131,7 +131,7 @@ pub(crate) fn cluster(cluster: &Cluster, through_module: bool) -> Vec<Check> {
         false => overflow::through_perf(cluster.pmu_type, cpus),
     };
     for (cpu, arrived) in outcomes {
-        let check = judge_overflow(arrived, cluster.wiring).about("overflow", &[cpu]);
+        let check = judge_overflow(arrived).about("overflow", &[cpu]);
         match checks
             .iter_mut()
             .find(|old| (old.name, &old.detail) == (check.name, &check.detail))
@@ -180,17 +180,9 @@ fn judge_count(count: u64, of_instructions: bool) -> Verdict {
     }
 }
 
-fn judge_overflow(arrived: io::Result<bool>, wiring: Option<Wiring>) -> Verdict {
-    let fix = match wiring {
-        Some(Wiring::MuxedSpi) => {
-            "the cores share one SPI, which reaches only one of them; sample that one with -C, or \
-             use `pmi stat`"
-        }
-        _ => {
-            "the firmware gives the wrong interrupt; check the pmu node's `interrupts` and \
-             `interrupt-affinity` against the SoC's manual"
-        }
-    };
+fn judge_overflow(arrived: io::Result<bool>) -> Verdict {
+    let fix = "check the pmu node's `interrupts` and `interrupt-affinity` against the SoC's \
+               manual; if its cores share one SPI, sample only the one that gets it, with -C";
     match arrived {
         Ok(true) => Verdict::pass("an overflow interrupt arrived"),
         Ok(false) => Verdict::fail("counters overflow but no interrupt arrives", fix),

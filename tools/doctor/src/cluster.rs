@@ -61,8 +61,7 @@ pub(crate) fn survey(
             Some(device) => cluster.ask_module(device).map_err(io::Error::other)?,
             None => cluster.ask_linux(log),
         }
-        let interrupts = cluster.interrupts.as_ref();
-        cluster.wiring = interrupts.map(|interrupts| Wiring::of(&cluster.cpus, interrupts));
+        cluster.wiring = cluster.interrupts.as_deref().map(Wiring::of);
     }
     Ok(clusters)
 }

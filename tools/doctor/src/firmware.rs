@@ -32,7 +32,8 @@ pub(crate) fn why_no_pmu(pmu_version: Option<&str>) -> (&'static str, String) {
         _ if has_pmu_node(Path::new(DEVICE_TREE)) => (
             "no PMU node of the device tree covers these CPUs",
             "give each cluster a pmu node, with an interrupt for each core in `interrupts` and \
-             `interrupt-affinity`; one SPI for all cores serves only the first"
+             `interrupt-affinity`; one SPI for all cores serves only the first, and one that is \
+             listed twice makes the driver refuse the node"
                 .into(),
         ),
         known => {

@@ -2,7 +2,6 @@
 
 //! Finds each CPU's overflow interrupt, and names the way that a cluster is wired.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use pmi_client::abi::{self, pmi_cpu_info};
@@ -47,18 +46,14 @@ pub enum Wiring {
     Ppi,
     /// Through one SPI for each core.
     Spi,
-    /// Through fewer SPIs than cores, which arm-pmu cannot serve.
-    MuxedSpi,
 }
 
 impl Wiring {
-    pub(crate) fn of(cpus: &[u32], interrupts: &[Interrupt]) -> Self {
-        let distinct: BTreeSet<u32> = interrupts.iter().map(|interrupt| interrupt.irq).collect();
+    pub(crate) fn of(interrupts: &[Interrupt]) -> Self {
         match interrupts.first() {
             None => Self::None,
             Some(first) if first.private => Self::Ppi,
-            Some(_) if distinct.len() == cpus.len() => Self::Spi,
-            Some(_) => Self::MuxedSpi,
+            Some(_) => Self::Spi,
         }
     }
 }

@@ -141,7 +141,6 @@ fn print_wiring(out: &mut impl Write, cluster: &Cluster) -> io::Result<()> {
         Some(Wiring::None) => "no interrupt",
         Some(Wiring::Ppi) => "a PPI",
         Some(Wiring::Spi) => "one SPI for each core",
-        Some(Wiring::MuxedSpi) => "one SPI for several cores",
         _ => "unknown",
     };
     row(out, "wiring", wiring)?;

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""What `make demo` shows."""
+
+import re
+from xml.etree import ElementTree
+
+from lab import demo
+
+
+def test_the_demo_shows_guests_pcs_functions_vms_and_a_flame_graph(tmp_path):
+    result = demo.run(tmp_path)
+    text = result.stdout.decode()
+    assert result.status == 0, text + result.stderr.decode()
+    pcs, functions, vms = text.split("$ pmi report")[1:]
+
+    for name, address in (("web", "0x40080000"), ("batch", "0x50001000")):
+        assert re.search(rf"{name} +{address[:-1]}[04]$", pcs, re.MULTILINE)
+        # Each guest spins for as long as it lives, and shares the CPU with two others at most.
+        assert float(re.search(rf"([\d.]+)%.* {name}$", vms, re.MULTILINE)[1]) > 3
+    assert "Lost: none" in functions and "sqlite3VdbeExec" in functions
+    titles = ElementTree.parse(tmp_path / "flamegraph.svg").iterfind(".//{*}title")
+    assert any(title.text.startswith("sqlite3_step") for title in titles)
