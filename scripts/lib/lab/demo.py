@@ -28,8 +28,9 @@ def run(share: Path, echo: Callable[[bytes, bytes], None] | None = None) -> vm.R
     """Leaves the recording and the flame graph in `share`."""
     # Much of preparing the kernel waits for the network or uses one core.
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(vm.get_kernel, "debian"), pool.submit(products.guest_tools)]:
-            job.result()
+        tools = pool.submit(products.guest_tools)
+        vm.get_kernel("debian")
+        tools.result()
     share.mkdir(parents=True, exist_ok=True)
     shutil.copy(_sql(), share)
     boot = vm.Boot("debian", Machine(smp=1, exact=True), timeout=900, share=share)
