@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmi_samples.o
-pmi_samples-y := src/pmi_samples.o src/sys/shim.o
+pmi_samples-y := src/pmi_samples.o src/sys/shim.o src/sys/frames.o
 ccflags-y := -I$(obj)
 
 # What kernel::bindings lacks, and nothing that it has.

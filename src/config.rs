@@ -86,11 +86,23 @@ impl Config {
             names_cpus: CpuSet(wire.cpus) != CpuSet::default(),
         };
         config.wire.size = size_of::<pmi_config>() as u32;
-        require(wire.flags & !CONFIG_FLAGS == 0 && wire.source == PMI_SOURCE_OVERFLOW)?;
+        require(wire.flags & !CONFIG_FLAGS == 0)?;
+        config.fill_source()?;
         config.check_events()?;
         config.fill_target(present)?;
         config.fill_sizes(page_size)?;
         Ok(config)
+    }
+
+    fn fill_source(&mut self) -> Result<(), Invalid> {
+        if self.source == PMI_SOURCE_OVERFLOW {
+            return Ok(());
+        }
+        // A poll sees a PC from outside, and nothing of the task or its counters.
+        require(self.source == PMI_SOURCE_PCSR && self.nr_events == 1 && self.window == 0)?;
+        require(self.nr_pids == 0 && self.cgroup == 0 && !self.has(PMI_CONFIG_STACKS))?;
+        self.wire.flags |= PMI_CONFIG_FREQUENCY;
+        Ok(())
     }
 
     fn check_events(&self) -> Result<(), Invalid> {

@@ -2,6 +2,7 @@
 
 //! The file operations of `/dev/pmi_samples`.
 
+mod amu;
 mod info;
 mod reader;
 
@@ -153,6 +154,7 @@ impl Operations for Device {
                     .map(|stream| stream.refusal())
                     .unwrap_or_default())
             }),
+            PMI_IOC_AMU => exchange(argument, amu::read),
             _ => Err(ENOTTY),
         }
     }

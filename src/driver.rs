@@ -7,6 +7,7 @@ use crate::{
     atomic::{AtomicUsize, Ordering::Relaxed},
     config::{Config, Invalid},
     delivery::Delivery,
+    frames::Frames,
     parameters,
     source::CpuPorts,
     sys::{self, cpu, hotplug::Hotplug, memory},
@@ -36,6 +37,8 @@ pub(crate) struct Driver {
     pub(crate) hotplug: Arc<Hotplug<CpuPorts>>,
     /// For a stream that is read without being configured.
     pub(crate) default_request: pmi_config,
+    pub(crate) frames: Frames,
+    pub(crate) pollers: Quota,
     streams: Quota,
     ring_bytes: Quota,
 }
@@ -57,6 +60,8 @@ impl Driver {
         })?;
 
         let driver = Self {
+            frames: Frames::new()?,
+            pollers: Quota::new(1)?,
             hotplug: Hotplug::new()?,
             delivery: Delivery::install(method)?,
             default_request,
@@ -81,7 +86,8 @@ impl Driver {
     }
 }
 
-struct Quota {
+#[derive(Clone)]
+pub(crate) struct Quota {
     used: Arc<AtomicUsize>,
     limit: usize,
 }
@@ -95,7 +101,7 @@ impl Quota {
         Ok(Self { used, limit })
     }
 
-    fn take(&self, amount: usize) -> Option<Share> {
+    pub(crate) fn take(&self, amount: usize) -> Option<Share> {
         let add = |used: usize| used.checked_add(amount).filter(|&sum| sum <= self.limit);
         self.used.fetch_update(Relaxed, Relaxed, add).ok()?;
         Some(Share(self.used.clone(), amount))

@@ -35,6 +35,8 @@ mod stream;
 mod abi;
 mod device;
 mod driver;
+mod frame_list;
+mod frames;
 mod parameters;
 
 // The hardware and the kernel.

@@ -3,6 +3,7 @@
 //! Starts and stops whatever fills a stream's rings.
 
 mod cpus;
+mod poller;
 mod tasks;
 
 pub(crate) use cpus::Ports as CpuPorts;
@@ -30,6 +31,7 @@ struct Post {
 enum Target {
     Cpus(cpus::Cpus),
     Tasks(tasks::Tasks),
+    Frames(poller::Poller),
 }
 
 pub(crate) struct Source {
@@ -44,7 +46,8 @@ impl Source {
     pub(crate) fn new(driver: &Driver, plan: &Arc<Plan>, lanes: &[Arc<Lane>]) -> Result<Self> {
         let shared_cpus = driver.delivery.shared_cpus();
         let mut posts = KVec::with_capacity(lanes.len(), GFP_KERNEL)?;
-        for lane in lanes {
+        let polls = plan.config.source == PMI_SOURCE_PCSR;
+        for lane in lanes.iter().filter(|_| !polls) {
             let port = Port::new(plan.clone(), lane.clone(), shared_cpus.contains(lane.cpu))?;
             posts.push(Post { port, fit: None }, GFP_KERNEL)?;
         }
@@ -52,6 +55,7 @@ impl Source {
             plan: plan.clone(),
             shared_cpus,
             target: match plan.config.nr_pids {
+                _ if polls => Target::Frames(poller::Poller::new(driver, plan, lanes)?),
                 0 => Target::Cpus(cpus::Cpus::new(posts, driver.hotplug.clone())?),
                 _ => Target::Tasks(tasks::Tasks::new(posts)),
             },
@@ -62,6 +66,9 @@ impl Source {
     /// Reserves the counters and lets them run. If it fails, none is left.
     pub(crate) fn start(&mut self) -> Result {
         self.refusal = pmi_refusal::default();
+        if let Target::Frames(poller) = &mut self.target {
+            return poller.start(&mut self.refusal);
+        }
         let verdicts = self.check()?;
         // A CPU that is offline is taken to be as slow as the slowest.
         let costs = verdicts.iter().filter_map(|verdict| verdict.ok()?.cost);
@@ -80,6 +87,7 @@ impl Source {
         let started = match &mut self.target {
             Target::Cpus(cpus) => cpus.start(),
             Target::Tasks(tasks) => tasks.start(&self.plan.config),
+            Target::Frames(_) => Ok(()),
         };
         started.inspect_err(|_| self.release())
     }
@@ -120,6 +128,7 @@ impl Source {
         match &mut self.target {
             Target::Cpus(cpus) => cpus.stop(),
             Target::Tasks(tasks) => tasks.stop(),
+            Target::Frames(poller) => poller.stop(),
         }
     }
 
@@ -154,6 +163,7 @@ impl Source {
         match &mut self.target {
             Target::Cpus(cpus) => cpus.with_posts(work),
             Target::Tasks(tasks) => work(&mut tasks.posts),
+            Target::Frames(_) => {}
         }
     }
 }

@@ -2,11 +2,13 @@
 
 //! Safe wrappers for the parts of the kernel that the `kernel` crate does not cover.
 
+pub(crate) mod amu;
 pub(crate) mod bell;
 pub(crate) mod cgroup;
 pub(crate) mod cpu;
 pub(crate) mod errno;
 mod field;
+pub(crate) mod frames;
 pub(crate) mod hotplug;
 pub(crate) mod interrupted;
 pub(crate) mod irq;
@@ -16,6 +18,7 @@ pub(crate) mod misc;
 pub(crate) mod perf;
 pub(crate) mod pmu;
 pub(crate) mod task;
+pub(crate) mod thread;
 pub(crate) mod ticker;
 pub(crate) mod user;
 

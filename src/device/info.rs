@@ -6,7 +6,7 @@ use crate::{
     abi::*,
     arch::sysreg,
     driver::Driver,
-    sys::{cpu, kvm, perf},
+    sys::{amu, cpu, kvm, perf},
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
 
@@ -26,7 +26,9 @@ pub(super) fn of_module(driver: &Driver) -> pmi_info {
         delivery: driver.delivery.method() as u32,
         flags: flag(PMI_INFO_EL2, host.el2)
             | flag(PMI_INFO_VHE, host.vhe)
-            | flag(PMI_INFO_PKVM, host.pkvm),
+            | flag(PMI_INFO_PKVM, host.pkvm)
+            | flag(PMI_INFO_AMU, amu::is_allowed())
+            | flag(PMI_INFO_PCSR, !driver.frames.is_empty()),
         nr_cpus: kernel::cpu::nr_cpu_ids(),
         vmid_bits: host.vmid_bits,
         page_size: PAGE_SIZE as u32,

@@ -19,6 +19,8 @@
 
 #include <asm/irq_regs.h>
 
+#include "frames.h"
+
 /* A member's offset and size, as sys/field.rs unpacks them. */
 #define PMI_FIELD(type, member) (offsetof(struct type, member) << 8 | sizeof_field(struct type, member))
 

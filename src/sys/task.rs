@@ -52,6 +52,15 @@ pub(crate) fn is_setid(task: &Task) -> bool {
     unsafe { c::pmi_task_is_setid(task.as_ptr()) }
 }
 
+/// The process and thread ids, in `namespace`, of the initial namespace's thread `tid`.
+pub(crate) fn ids_of(tid: u32, namespace: Option<&Namespace>) -> Option<(u32, u32)> {
+    let inner = namespace.map_or(ptr::null_mut(), |namespace| namespace.0.as_ptr());
+    // SAFETY: The namespace is referenced, or null for the initial one.
+    let ids = unsafe { c::pmi_ids_of(tid, inner) };
+    // The idle task is thread 0, and has no entry to find.
+    (ids.tid != 0 || (tid == 0 && inner.is_null())).then_some((ids.pid, ids.tid))
+}
+
 /// A counted reference to a pid namespace other than the initial one.
 pub(crate) struct Namespace(NonNull<c::pid_namespace>);
 

@@ -159,6 +159,8 @@ struct pmi_stats {
 #define PMI_REFUSED_EVENT	3	/* ENOENT: PMCEID does not list the event */
 #define PMI_REFUSED_COUNTERS	4	/* EBUSY */
 #define PMI_REFUSED_SILENT	5	/* ETIMEDOUT: counters overflow but no interrupt arrives */
+#define PMI_REFUSED_NO_FRAME	6	/* ENODEV: no frame with PC samples, or offline */
+#define PMI_REFUSED_NO_POLLER	7	/* EBUSY: no CPU is left to poll, or another stream polls */
 
 /* Why this file's last PMI_IOC_START failed. */
 struct pmi_refusal {

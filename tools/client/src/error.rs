@@ -36,7 +36,7 @@ pub enum Error {
     TooManyCounters,
     #[error("no such process: {}", cpus::join(.0))]
     NoProcess(Vec<u32>),
-    #[error("no PC-sample frame is known to the module; run `pmi doctor`")]
+    #[error("no PC-sample frame is known to the module; load it with pcsr=dt or pcsr=CPU:ADDRESS")]
     NoPcSampleFrame,
     #[error("the stream's rings are mapped; take its records from them")]
     AlreadyMapped,
@@ -147,6 +147,16 @@ impl fmt::Display for Refusal {
                 f,
                 "counters overflow but no interrupt arrives on {cpus}; the firmware describes the \
                  PMU's interrupts wrongly, so run `pmi doctor`, or sample only the other CPUs"
+            ),
+            abi::PMI_REFUSED_NO_FRAME => write!(
+                f,
+                "there is no PC-sample frame to poll on {cpus}; check the module's pcsr= \
+                 parameter and the kernel's log"
+            ),
+            abi::PMI_REFUSED_NO_POLLER => write!(
+                f,
+                "polling needs one online CPU that is not watched, and no other polling \
+                 stream; leave a CPU out of -C, or stop the other recording"
             ),
             reason => write!(
                 f,

@@ -15,6 +15,8 @@ mod clock;
 mod config;
 #[path = "../../../../src/sampler/exclusive.rs"]
 mod exclusive;
+#[path = "../../../../src/frame_list.rs"]
+mod frame_list;
 #[path = "../../../../src/governor.rs"]
 mod governor;
 #[path = "../../../../src/parameters.rs"]
@@ -26,15 +28,19 @@ mod ring;
 
 #[path = "../../../../src/arch"]
 mod arch {
+    pub(crate) mod amu;
+    pub(crate) mod pc_sample;
     pub(crate) mod pmu;
     pub(crate) mod pstate;
 }
 
 mod checks {
+    mod amu;
     mod clock;
     mod config;
     mod exclusive;
     mod governor;
+    mod pc_sample;
     mod pmu;
     mod ring;
 }
