@@ -250,6 +250,7 @@ def test_csv_has_a_row_for_each_count_metric_and_alarm(run):
 def test_r9_an_earlier_file_is_kept_and_the_status_is_the_commands(run):
     assert run.text("kept.after_failure") == run.text("kept.json.old") == "earlier\n"
     assert run.attempt("kept").status == 7 and values(run, "kept")["cycles"] > 0
+    assert run.attempt("no_program").status == 127
 
 
 def test_without_privilege_the_defaults_count_user_mode(run):

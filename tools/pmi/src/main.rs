@@ -78,6 +78,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         output::note(format_args!("{error:#}"));
-        ExitCode::FAILURE
+        let launch = error.downcast_ref::<pmi_client::process::LaunchError>();
+        launch.map_or(ExitCode::FAILURE, |failure| failure.status().into())
     })
 }
