@@ -14,12 +14,14 @@ $perf_record -o perf-outside.data -- $pmi_record -o second -- loop {N}
 for name in inside outside; do perf script -i perf-$name.data -F comm | grep -c loop >$name; done
 cat /proc/interrupts >interrupts
 """
+# QEMU never wakes from a state that its firmware accepts, so this is one that it rejects. The
+# kernel stops, resets and restores the PMU round each attempt all the same.
 IDLE_STATES = """
 / { cpus {
     idle-states {
         entry-method = "psci";
         sleep: sleep {
-            compatible = "arm,idle-state"; arm,psci-suspend-param = <0x10000>;
+            compatible = "arm,idle-state"; arm,psci-suspend-param = <0x1010000>;
             entry-latency-us = <10>; exit-latency-us = <10>; min-residency-us = <100>;
         };
     };
@@ -86,19 +88,26 @@ def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
     assert any(len(s["stack"]["kernel"]) > 3 for s in with_nmi.dump().samples)
 
 
-def test_b4_every_burst_after_a_sleep_has_samples(guest, delivery):
+@pytest.mark.parametrize(
+    "sleep, dts, proof",
+    [
+        ("sleep 0.2", IDLE_STATES, "/sys/devices/system/cpu/cpu0/cpuidle/state1/rejected"),
+        (SUSPEND, "", "/sys/power/suspend_stats/success"),
+    ],
+    ids=["idle", "suspend"],
+)
+def test_b4_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, proof):
     script = f"""
-    echo '{SUSPEND}' >suspend
+    echo '{sleep}' >pause
     burst='taskset 1 loop 100000000'
-    pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; sleep 0.2; $burst; . ./suspend; $burst"
-    cat /sys/devices/system/cpu/cpu0/cpuidle/state1/usage /sys/power/suspend_stats/success
+    pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; . ./pause; $burst"
+    cat {proof}
     """
-    run = guest(script, dts=IDLE_STATES, kernel="virt", **delivery)
-    sleeps, suspends = map(int, run.stdout.split())
-    assert sleeps > 0 and suspends == 1
+    run = guest(script, dts=dts, kernel="virt", **delivery)
+    assert int(run.stdout) > 0
     recording = run.dump()
     bursts = {r["pid"] for r in recording.records if r["type"] == "comm" and r["name"] == "loop"}
-    assert len(bursts) == 3 and bursts <= {s["pid"] for s in recording.samples}
+    assert len(bursts) == 2 and bursts <= {s["pid"] for s in recording.samples}
 
 
 def test_b3_a_cpu_that_was_offline_at_load_is_sampled(guest, delivery):

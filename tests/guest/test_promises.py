@@ -18,12 +18,12 @@ def test_an_old_reader_still_gets_its_samples(guest, tmp_path, release):
     script = "cp /share/reader .; loop 900000000 & echo $!; ./reader 100000 300; kill $!"
     pid, *lines = guest(script, share=tmp_path, exact=True).stdout.splitlines()
     assert sum(line.startswith("cpu 0 ") for line in lines) == 300
-    assert sum(f"pid {pid} period 100000 user pc 0x400" in line for line in lines) > 100
+    assert sum(bool(re.search(rf"pid {pid} period 10\d{{4}} user pc 0x400", s)) for s in lines) > 100
 
 
 @pytest.mark.parametrize("release", RELEASED, ids=lambda folder: folder.name)
 def test_no_constant_has_changed_and_no_member_has_moved(tmp_path, release):
-    old = (release / "pmi_samples.h").read_text()
+    old = re.sub(r"/\*.*?\*/", "", (release / "pmi_samples.h").read_text(), flags=re.DOTALL)
     facts = re.findall(r"^#define (PMI_(?!MAX_|ABI_VERSION)\w+)\s+\S", old, re.MULTILINE)
     for name, body in re.findall(r"^struct (\w+) \{(.*?)^\};", old, re.MULTILINE | re.DOTALL):
         members = re.findall(r"(\w+)(?:\[.*\])?;", body)

@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Every way to install pmi, each ending in a recording and a report on Debian's kernel.
+
+The installs run in a new Debian root that has only what the packages and the manual ask for.
+"""
+
+import ctypes
+import gzip
+import lzma
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from lab import dist, products, stock
+from lab.cache import CACHE, CHECKOUT, output
+
+pytestmark = pytest.mark.extended
+
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+APT = "apt-get install -y --no-install-recommends"
+OURS = r"find /usr /etc/udev -type f | grep -E '/(_|60-)?pmi([-_./]|$)' || true"
+
+
+@dataclass(frozen=True)
+class Root:
+    """A Debian root with the stock kernel's headers."""
+
+    path: Path
+    release: str
+
+    def enter(self):
+        os.unshare(os.CLONE_NEWNS)
+        mount = ctypes.CDLL(None).mount
+        assert mount(None, b"/", None, MS_REC | MS_PRIVATE, None) == 0
+        for shared in (Path("/dev"), Path("/proc"), CACHE):
+            inside = self.path / shared.relative_to("/")
+            inside.mkdir(parents=True, exist_ok=True)
+            assert mount(bytes(shared), bytes(inside), None, MS_REC | MS_BIND, None) == 0
+        os.chroot(self.path)
+        os.chdir("/")
+
+    def run(self, script):
+        command = ["env", "DEBIAN_FRONTEND=noninteractive", "HOME=/root", "sh", "-ec", script]
+        result = subprocess.run(
+            command, preexec_fn=self.enter, capture_output=True, text=True, input=""
+        )
+        assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
+        return result.stdout
+
+    def module(self):
+        """What modprobe would load."""
+        name = self.run(f"modinfo -k {self.release} -n pmi_samples").strip()
+        data = (self.path / name.lstrip("/")).read_bytes()
+        return lzma.decompress(data) if name.endswith(".xz") else data
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = Root(tmp_path_factory.mktemp("install") / "root", stock.unpacked("debian")[1])
+    sources = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/backports.list"]
+    output(
+        *("mmdebstrap", "--mode=unshare", "--variant=apt", "--format=directory"),
+        f"--architectures={output('dpkg', '--print-architecture').strip()},arm64",
+        *("--skip=check/qemu", "--dpkgopt=force-unsafe-io", "trixie", root.path, *sources),
+    )
+    (root.path / "dist").mkdir()
+    root.run(f"apt-get update; {APT} gcc-aarch64-linux-gnu linux-headers-{root.release}:arm64")
+    return root
+
+
+def records_and_reports(guest, share, tool, module):
+    shutil.copy(tool, share / "installed-pmi")
+    (share / "installed.ko").write_bytes(module)
+    script = """
+        insmod /share/installed.ko
+        cp /share/installed-pmi /bin/pmi
+        pmi record -e cycles:u -c 10000 --max-overhead 100 -- loop 4000000
+        pmi report --json --by symbol >report
+    """
+    run = guest(script, share, kernel="debian", exact=True, load=None, timeout=900)
+    top = run.json("report")["rows"][0]
+    assert (top["symbol"], top["samples"]) == ("spin", pytest.approx(400, rel=0.01))
+
+
+def test_the_dkms_package_builds_the_module_from_scratch(root, guest, tmp_path):
+    name = dist.package("pmi-dkms", root.path / "dist").name
+    root.run(f"{APT} /dist/{name} || {{ cat /var/lib/dkms/pmi/*/build/make.log; exit 1; }}")
+    assert re.search(f"{re.escape(root.release)}.*: installed", root.run("dkms status pmi"))
+    assert "regenerating the Rust metadata" in root.run("cat /var/lib/dkms/pmi/*/*/*/log/make.log")
+    records_and_reports(guest, tmp_path, products.guest_tools()[0], root.module())
+
+    root.run("dpkg --purge pmi-dkms")
+    assert root.run(OURS) == ""
+
+
+def test_the_package_of_the_tool(root, guest, tmp_path):
+    root.run(f"{APT} /dist/{dist.package('pmi', root.path / 'dist').name}")
+    module = products.module(stock.build("debian")).read_bytes()
+    records_and_reports(guest, tmp_path, root.path / "usr/bin/pmi", module)
+
+    share = root.path / "usr/share"
+    assert b"max\\-overhead" in gzip.decompress((share / "man/man1/pmi-record.1.gz").read_bytes())
+    assert (share / "zsh/vendor-completions/_pmi").read_text().startswith("#compdef pmi")
+    root.run(f"{APT} udev; udevadm verify --resolve-names=early /usr/lib/udev/rules.d/60-pmi.rules")
+
+    root.run("dpkg --purge pmi:arm64")
+    assert root.run(OURS) == ""
+
+
+def test_make_install_from_the_source_archive(root, guest, tmp_path):
+    manual = (CHECKOUT / "docs/boards.md").read_text().replace("\\\n", " ")
+    needed = re.findall(r"apt-get install (make .*)", manual)[0]
+    root.run(f"{APT} kmod {needed}")
+    dist.archive(root.path / "dist")
+    root.run(f"tar -xf /dist/*.tar.gz -C /root; mv /root/pmi-{dist.VERSION} /root/pmi")
+    # Other tests prove that the metadata and the tool can be built, so take the lab's.
+    products.guest_tools()
+    reuse = f"METADATA={stock.metadata('debian')} HOST_PMI={products.host_pmi()}"
+    root.run(f"cd /root/pmi; make module KDIR=/lib/modules/{root.release}/build {reuse}")
+
+    signing = re.findall(r"^openssl req .*?pmi_samples.ko$", manual, re.MULTILINE | re.DOTALL)[0]
+    root.run(f"{APT} openssl; cd /root/pmi; {signing.replace('$(uname -r)', root.release)}")
+    root.run(f"cd /root/pmi; make install {reuse}")
+    assert root.run(f"modinfo -k {root.release} -F signer pmi_samples") == "pmi\n"
+    assert set(root.run(OURS).split()) >= {
+        f"/usr/lib/modules/{root.release}/updates/pmi_samples.ko",
+        "/etc/udev/rules.d/60-pmi.rules",
+        "/usr/local/include/pmi_samples.h",
+        "/usr/local/share/man/man1/pmi-doctor.1",
+        "/usr/local/share/bash-completion/completions/pmi",
+    }
+    records_and_reports(guest, tmp_path, root.path / "usr/local/bin/pmi", root.module())
+
+    root.run("cd /root/pmi; make uninstall")
+    assert root.run(OURS) == ""
+    assert "pmi" not in root.run(f"cat /lib/modules/{root.release}/modules.dep")
+
+
+def test_cargo_install_from_a_git_url(guest, tmp_path):
+    dist.git("clone", "--bare", "--no-local", CHECKOUT, tmp_path / "pmi.git")
+    # cargo install reads no .cargo/config.toml of ours, and this is a cross-build.
+    prefix = f"CARGO_TARGET_{products.TARGET.upper().replace('-', '_')}"
+    cross = {
+        f"{prefix}_LINKER": "aarch64-linux-gnu-gcc",
+        f"{prefix}_RUSTFLAGS": "-C target-feature=+crt-static",
+    }
+    command = ["cargo", "install", "--locked", "--git", (tmp_path / "pmi.git").as_uri(), "pmi"]
+    command += ["--target", products.TARGET, "--root", tmp_path]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | cross, check=True)
+    (tmp_path / "share").mkdir()
+    module = products.module(stock.build("debian")).read_bytes()
+    records_and_reports(guest, tmp_path / "share", tmp_path / "bin/pmi", module)

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""pmi dump on a recording of the first released format, and on what is not a whole recording."""
+
+import json
+import struct
+import zlib
+
+import pytest
+from lab.cache import CHECKOUT
+from support import dump, pmi
+
+#: Made in QEMU by: pmi record -e cycles:u -c 10000 --max-overhead 100 -- loop 1000000
+FIXTURE = CHECKOUT / "tests/fixtures/format-1.data"
+
+
+def test_format_1_still_opens_whole():
+    recording = dump(FIXTURE)
+    assert recording.summary["complete"] and len(recording.samples) == 100
+    assert {(s["event"], s["period"], s["mode"]) for s in recording.samples} == {
+        ("cycles:u", 10000, "user")
+    }
+    assert [r["path"] for r in recording.records if r["type"] == "mmap"] == ["/bin/loop", "[vdso]"]
+
+
+def test_the_documented_layout_is_enough_to_read_the_file():
+    data, at, kinds, pcs = FIXTURE.read_bytes(), 16, [], []
+    assert data[:at] == b"PMIDATA\n" + struct.pack("<II", 1, 0)
+    while at < len(data):
+        kind, length, checksum, own = struct.unpack_from("<4I", data, at)
+        payload = data[at + 16 : at + 16 + length]
+        assert own == zlib.crc32(data[at : at + 12])
+        assert checksum == (0 if kind == 2 else zlib.crc32(payload))
+        if kind == 2:
+            pcs += [hex(pc) for (pc,) in struct.iter_unpack("<16xQ24x", payload)]
+        kinds.append(kind)
+        at += 16 + length
+    assert (kinds[0], kinds[-1]) == (1, 6)
+    assert pcs == [sample["pc"] for sample in dump(FIXTURE).samples]
+
+
+@pytest.mark.parametrize(("tail", "verdict"), [(b"", "is incomplete"), (b"?" * 9, "is corrupt")])
+def test_r8_a_bad_end_fails_after_the_samples_are_printed(tmp_path, tail, verdict):
+    (tmp_path / "bad").write_bytes(FIXTURE.read_bytes()[:-9] + tail)
+    result = pmi("dump", "--json", "-i", tmp_path / "bad", check=False)
+    summary = json.loads(result.stdout.splitlines()[-1])
+    assert result.returncode == 1 and verdict in result.stderr
+    assert (summary["samples"], summary["complete"]) == (100, False)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "it is empty"),
+        (b"PERFILE2" + bytes(100), "read it with `perf report`"),
+        (b"some text\n", "neither a recording"),
+        (b"PMIDATA\n\x02" + bytes(7), "format version 2"),
+    ],
+)
+def test_another_kind_of_file_is_named_for_what_it_is(tmp_path, contents, message):
+    (tmp_path / "other").write_bytes(contents)
+    result = pmi("dump", "-i", tmp_path / "other", check=False)
+    assert (result.returncode, result.stdout) == (1, "") and message in result.stderr
