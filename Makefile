@@ -113,6 +113,9 @@ fuzz: ## Fuzz our parsers, each for SECONDS=60
 bench: ## Measure a sample's cost in QEMU; T=WORD picks tables
 	@$(TOOLCHAIN) python3 tests/bench/cost_in_qemu.py $(T)
 
+bench-report: ## Time pmi report against perf report
+	@$(TOOLCHAIN) env PYTHONPATH=scripts/lib:tests python3 tests/bench/report.py
+
 bench-board: all ## Measure a sample's cost on this arm64 machine, in cycles
 	tests/bench/cost_on_board.py '$(KDIR)' '$(BUILD)' '$(PMI)'
 
@@ -126,4 +129,4 @@ abi: ## Derive src/abi.rs from the C header
 	$(TOOLCHAIN) scripts/abi >src/abi.rs
 
 .PHONY: all module tool install install-module install-tool install-dkms uninstall clean
-.PHONY: help demo dist test test-extended stress fuzz bench bench-board lint format abi
+.PHONY: help demo dist test test-extended stress fuzz bench bench-report bench-board lint format abi

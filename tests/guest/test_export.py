@@ -104,7 +104,9 @@ def test_pprof_reads_our_functions_callers_and_labels(board, export):
         assert theirs[name] == (rows[name]["weight"], approx(total))
 
     in_loop = shares(board.rows("calls", "comm"), "comm", "samples")["loop"]
-    focused = pprof(path, "-top", "-sample_index=samples", "-tagfocus=comm=^loop$", "-nodefraction=0")
+    focused = pprof(
+        path, "-top", "-sample_index=samples", "-tagfocus=comm=^loop$", "-nodefraction=0"
+    )
     assert f"accounting for {in_loop}," in focused
     assert "asm volatile" in pprof(path, "-list=burn")
 

@@ -18,7 +18,9 @@ def test_an_old_reader_still_gets_its_samples(guest, tmp_path, release):
     script = "cp /share/reader .; loop 900000000 & echo $!; ./reader 100000 300; kill $!"
     pid, *lines = guest(script, share=tmp_path, exact=True).stdout.splitlines()
     assert sum(line.startswith("cpu 0 ") for line in lines) == 300
-    assert sum(bool(re.search(rf"pid {pid} period 10\d{{4}} user pc 0x400", s)) for s in lines) > 100
+    assert (
+        sum(bool(re.search(rf"pid {pid} period 10\d{{4}} user pc 0x400", s)) for s in lines) > 100
+    )
 
 
 @pytest.mark.parametrize("release", RELEASED, ids=lambda folder: folder.name)

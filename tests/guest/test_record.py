@@ -180,7 +180,9 @@ def test_guest_adds_a_marked_companion(run):
 
 
 def test_stack_depth_bounds_the_stacks(run):
-    deep, shallow = ([s["stack"] for s in run.dump(f"{n}.data").samples] for n in ("deep", "shallow"))
+    deep, shallow = (
+        [s["stack"] for s in run.dump(f"{n}.data").samples] for n in ("deep", "shallow")
+    )
     assert max(len(stack["user"]) for stack in deep) > 1
     assert max(len(stack["user"]) for stack in shallow) == 1
     assert any(stack["truncated"] for stack in shallow)

@@ -193,7 +193,9 @@ def test_r6_kernel_symbols_are_kept_only_when_they_can_be_needed(run):
     recording, stored = run.dump("kernel.data"), (run / "kernel.data").read_bytes()
     (kernel,) = select(recording, "kernel_symbols", module=None)
     (module,) = select(recording, "kernel_symbols", module="pmi_samples")
-    functions = [line for line in run.text("kallsyms").splitlines() if re.search(" [tT] [^$]", line)]
+    functions = [
+        line for line in run.text("kallsyms").splitlines() if re.search(" [tT] [^$]", line)
+    ]
     assert len(functions) > 10 and kernel["build_id"]
     for line in functions:
         table = module if line.endswith("]") else kernel

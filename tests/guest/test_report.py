@@ -94,7 +94,9 @@ def test_callers_and_callees_count_recursion_once(board):
     assert rows["recurse"]["total_percent"] == approx(25, abs=0.5)
     assert rows["main"]["total_percent"] > 99 > 1 > rows["main"]["percent"]
     assert [caller["symbol"] for caller in rows["heavy"]["callers"]] == ["outer"]
-    assert re.search(r"heavy\n +from +7\d\.\d\d% outer\n", board.pmi("report", "calls", "-g").stdout)
+    assert re.search(
+        r"heavy\n +from +7\d\.\d\d% outer\n", board.pmi("report", "calls", "-g").stdout
+    )
 
 
 def test_a_stack_leads_through_the_kernel(board):
@@ -212,7 +214,9 @@ def test_colour_is_for_terminals_that_want_it(board):
 
 
 def test_r7_the_host_gives_the_boards_report(board):
-    here = pmi("report", "-i", "calls.data", "-g", "--inline", "--sysroot", "sysroot", cwd=board.share)
+    here = pmi(
+        "report", "-i", "calls.data", "-g", "--inline", "--sysroot", "sysroot", cwd=board.share
+    )
     assert here.stdout == board.text("on-board.txt")
     assert board.report("kernel", "comm,dso,symbol", "-g") == board.json("on-board.json")
 

@@ -6,7 +6,7 @@ from lab import style, vm
 from lab.cache import CHECKOUT, OUT
 from support import passes
 
-WORKSPACES = ["tools", "tests/host/module", "tests/host/loom"]
+WORKSPACES = ["tools", "tests/host/module", "tests/host/loom", "tests/fuzz"]
 
 
 def test_rustfmt():
@@ -15,8 +15,8 @@ def test_rustfmt():
 
 @pytest.mark.parametrize("workspace", WORKSPACES)
 def test_clippy(workspace):
-    command = ["cargo", "clippy", "--release", "--locked", "--all-targets", "--", "-Dwarnings"]
-    passes(*command, folder=workspace)
+    flags = ["--release", "--locked", "--all-targets", "--no-default-features"]
+    passes("cargo", "clippy", *flags, "--", "-Dwarnings", folder=workspace)
 
 
 def test_clippy_on_the_module():

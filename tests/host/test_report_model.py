@@ -19,7 +19,9 @@ WITH_GUEST_COUNTER = [CYCLES, {"name": "cycles:G", "code": 0x11, "role": "guest"
 def report(tmp_path):
     def rows(model, by, *arguments):
         path = model.write(tmp_path / "pmi.data")
-        return json.loads(pmi("report", "-i", path, "--json", "--by", by, *arguments).stdout)["rows"]
+        return json.loads(pmi("report", "-i", path, "--json", "--by", by, *arguments).stdout)[
+            "rows"
+        ]
 
     return rows
 

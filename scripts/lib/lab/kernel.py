@@ -16,7 +16,6 @@ CLANG = ("ARCH=arm64", "LLVM=-19")
 #: Name, then the compiler and the fragments in qemu/; a later fragment overrides an earlier one.
 RECIPES = {
     "virt": (GCC, ["virt"]),
-    "64k": (GCC, ["virt", "64k"]),
     "debug": (CLANG, ["virt", "debug"]),
 }
 

@@ -8,25 +8,65 @@ use pmi_client::{cpus, describe_warnings, DecodeError, Mode, Record, Records, Wi
 
 fn detailed_sample() -> Vec<u8> {
     let flags = PMI_SAMPLE_VMID | PMI_SAMPLE_GAP | PMI_SAMPLE_DETAIL | PMI_SAMPLE_WINDOW;
-    let header = pmi_header { size: 96, kind: 2, flags: flags as u8, cpu: 300, event: 1, mode: 3 };
-    let sample = pmi_sample { header, pid: PMI_UNKNOWN_PID, tid: 5, ..Default::default() };
-    let detail = pmi_detail { nr_counts: 1, nr_kernel: 2, nr_user: 1, reserved: 0, window_length: 9, window_pc: 8 };
-    let words: Vec<u8> = [10u64, 11, 12, 13].into_iter().flat_map(u64::to_ne_bytes).collect();
+    let header = pmi_header {
+        size: 96,
+        kind: 2,
+        flags: flags as u8,
+        cpu: 300,
+        event: 1,
+        mode: 3,
+    };
+    let sample = pmi_sample {
+        header,
+        pid: PMI_UNKNOWN_PID,
+        tid: 5,
+        ..Default::default()
+    };
+    let detail = pmi_detail {
+        nr_counts: 1,
+        nr_kernel: 2,
+        nr_user: 1,
+        reserved: 0,
+        window_length: 9,
+        window_pc: 8,
+    };
+    let words: Vec<u8> = [10u64, 11, 12, 13]
+        .into_iter()
+        .flat_map(u64::to_ne_bytes)
+        .collect();
     [sample.as_bytes(), detail.as_bytes(), &words].concat()
 }
 
 #[test]
 fn a_sample_is_decoded_at_any_alignment_after_unknown_kinds() {
-    let unknown = pmi_header { size: 8, kind: 200, ..Default::default() };
+    let unknown = pmi_header {
+        size: 8,
+        kind: 200,
+        ..Default::default()
+    };
     let bytes = [&[0], unknown.as_bytes(), &detailed_sample()].concat();
     let records: Vec<_> = Records::new(&bytes[1..]).collect();
-    let [Ok(Record::Sample(sample))] = &records[..] else { panic!("{records:?}") };
-    assert_eq!((sample.cpu, sample.event, sample.mode), (300, 1, Mode::GuestKernel));
-    assert_eq!((sample.pid, sample.tid, sample.vmid, sample.cgroup), (None, Some(5), Some(0), None));
+    let [Ok(Record::Sample(sample))] = &records[..] else {
+        panic!("{records:?}")
+    };
+    assert_eq!(
+        (sample.cpu, sample.event, sample.mode),
+        (300, 1, Mode::GuestKernel)
+    );
+    assert_eq!(
+        (sample.pid, sample.tid, sample.vmid, sample.cgroup),
+        (None, Some(5), Some(0), None)
+    );
     assert!(sample.gap() && !sample.throttled() && !sample.aarch32() && !sample.truncated());
-    assert_eq!(sample.window.map(|window| (window.pc, window.length)), Some((8, 9)));
+    assert_eq!(
+        sample.window.map(|window| (window.pc, window.length)),
+        Some((8, 9))
+    );
     let parts = [&sample.counts, &sample.kernel_stack, &sample.user_stack];
-    assert_eq!(parts.map(|words| words.clone().collect::<Vec<_>>()), [vec![10], vec![11, 12], vec![13]]);
+    assert_eq!(
+        parts.map(|words| words.clone().collect::<Vec<_>>()),
+        [vec![10], vec![11, 12], vec![13]]
+    );
 }
 
 #[test]
@@ -69,21 +109,36 @@ fn a_vm_is_named_by_its_monitors_arguments() {
         ("qemu -name debug-threads=on", None),
         ("qemu -namespace x -name", None),
     ] {
-        assert_eq!(vm_name(&line.split(' ').collect::<Vec<_>>()).as_deref(), name, "{line}");
+        assert_eq!(
+            vm_name(&line.split(' ').collect::<Vec<_>>()).as_deref(),
+            name,
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn a_command_has_the_status_that_a_shell_gives() {
-    let status = |script| Held::spawn(&["sh", "-c", script]).unwrap().release().unwrap().wait();
+    let status = |script| {
+        Held::spawn(&["sh", "-c", script])
+            .unwrap()
+            .release()
+            .unwrap()
+            .wait()
+    };
     assert_eq!(status("exit 7").unwrap(), 7);
     assert_eq!(status("kill -PIPE $$").unwrap(), 141);
-    assert_eq!(Held::spawn(&["pmi-no-such-command"]).unwrap_err().status(), 127);
+    assert_eq!(
+        Held::spawn(&["pmi-no-such-command"]).unwrap_err().status(),
+        127
+    );
     assert_eq!(Held::spawn(&["/"]).unwrap_err().status(), 126);
 }
 
 #[test]
 fn every_warning_has_a_sentence() {
     let sentences = describe_warnings(PMI_WARN_DETACHED | 0x100);
-    assert!(sentences.len() == 2 && sentences[0].contains("setuid") && sentences[1].ends_with("0x100"));
+    assert!(
+        sentences.len() == 2 && sentences[0].contains("setuid") && sentences[1].ends_with("0x100")
+    );
 }

@@ -10,24 +10,50 @@ use pmi_client::{Config, Wire};
 use pmi_recording::*;
 
 fn header(kind: u32, size: usize, cpu: u16) -> pmi_header {
-    pmi_header { size: size as u16, kind: kind as u8, cpu, ..Default::default() }
+    pmi_header {
+        size: size as u16,
+        kind: kind as u8,
+        cpu,
+        ..Default::default()
+    }
 }
 
 /// A sample whose PC is its sequence number, with `frames` return addresses.
 fn sample(cpu: u16, sequence: u32, frames: u8) -> Vec<u8> {
     let mut tail = Vec::new();
     if frames > 0 {
-        tail.extend(pmi_detail { nr_user: frames, ..Default::default() }.as_bytes());
+        tail.extend(
+            pmi_detail {
+                nr_user: frames,
+                ..Default::default()
+            }
+            .as_bytes(),
+        );
         tail.extend((0..u64::from(frames)).flat_map(u64::to_ne_bytes));
     }
     let mut header = header(PMI_RECORD_SAMPLE, 48 + tail.len(), cpu);
-    header.flags = if frames > 0 { PMI_SAMPLE_DETAIL as u8 } else { 0 };
-    let sample = pmi_sample { header, sequence, pc: sequence.into(), ..Default::default() };
+    header.flags = if frames > 0 {
+        PMI_SAMPLE_DETAIL as u8
+    } else {
+        0
+    };
+    let sample = pmi_sample {
+        header,
+        sequence,
+        pc: sequence.into(),
+        ..Default::default()
+    };
     [sample.as_bytes(), &tail].concat()
 }
 
 fn lost(cpu: u16, count: u64) -> Vec<u8> {
-    pmi_lost { header: header(PMI_RECORD_LOST, 24, cpu), time: 0, count }.as_bytes().into()
+    pmi_lost {
+        header: header(PMI_RECORD_LOST, 24, cpu),
+        time: 0,
+        count,
+    }
+    .as_bytes()
+    .into()
 }
 
 fn metadata() -> Metadata {
@@ -37,17 +63,47 @@ fn metadata() -> Metadata {
 fn context() -> Context {
     let path = Text(b"/a \"b\"\n\xff".into());
     let build_id = Some(BuildId(vec![0, 0xab]));
-    let mapping = Mmap { time: 9, start: u64::MAX - 4095, path, build_id, ..Mmap::default() };
+    let mapping = Mmap {
+        time: 9,
+        start: u64::MAX - 4095,
+        path,
+        build_id,
+        ..Mmap::default()
+    };
     Context {
-        sideband: vec![Sideband::Exit(Exit { time: 3, pid: 1, tid: 2 }), Sideband::Mmap(mapping)],
-        kernel_symbols: vec![KernelSymbols { text: "10 T f\n".into(), ..Default::default() }],
-        binaries: vec![Binary { id: 7, bytes: b"\n\0\xffELF".into(), ..Default::default() }],
+        sideband: vec![
+            Sideband::Exit(Exit {
+                time: 3,
+                pid: 1,
+                tid: 2,
+            }),
+            Sideband::Mmap(mapping),
+        ],
+        kernel_symbols: vec![KernelSymbols {
+            text: "10 T f\n".into(),
+            ..Default::default()
+        }],
+        binaries: vec![Binary {
+            id: 7,
+            bytes: b"\n\0\xffELF".into(),
+            ..Default::default()
+        }],
     }
 }
 
 fn totals(samples: u64) -> Totals {
-    let counts = Counts { overflows: samples + 2, samples, lost: 2, ..Counts::default() };
-    Totals { counts, warnings: PMI_WARN_DETACHED, sideband_lost: Some(1), end_time: Some(5) }
+    let counts = Counts {
+        overflows: samples + 2,
+        samples,
+        lost: 2,
+        ..Counts::default()
+    };
+    Totals {
+        counts,
+        warnings: PMI_WARN_DETACHED,
+        sideband_lost: Some(1),
+        end_time: Some(5),
+    }
 }
 
 fn write(output: impl Write) -> io::Result<u64> {
@@ -55,7 +111,11 @@ fn write(output: impl Write) -> io::Result<u64> {
     let mut writer = Writer::new(output, &metadata())?;
     writer.kernel_symbols(&context.kernel_symbols[0])?;
     writer.sideband(&context.sideband[1])?;
-    let padded = [sample(0, 1, 3), header(PMI_RECORD_PADDING, 8, 0).as_bytes().into()].concat();
+    let padded = [
+        sample(0, 1, 3),
+        header(PMI_RECORD_PADDING, 8, 0).as_bytes().into(),
+    ]
+    .concat();
     writer.samples([&padded, &sample(0, 2, 0)])?;
     writer.binary(&context.binaries[0])?;
     writer.samples([&[lost(0, 2), sample(0, 5, 0)].concat(), &[]])?;
@@ -70,15 +130,29 @@ fn recording() -> Vec<u8> {
 }
 
 fn raw_stream(records: &[Vec<u8>]) -> Vec<u8> {
-    let mut config = pmi_config { nr_events: 1, ..Default::default() };
-    config.events[0] = pmi_event { code: 0x11, flags: PMI_EVENT_EXCLUDE_KERNEL, period: 1000 };
+    let mut config = pmi_config {
+        nr_events: 1,
+        ..Default::default()
+    };
+    config.events[0] = pmi_event {
+        code: 0x11,
+        flags: PMI_EVENT_EXCLUDE_KERNEL,
+        period: 1000,
+    };
     let header = header(PMI_RECORD_STREAM, size_of::<pmi_stream>(), 0);
-    let stream = pmi_stream { header, magic: PMI_STREAM_MAGIC, abi_version: 1, delivery: 3, config };
+    let stream = pmi_stream {
+        header,
+        magic: PMI_STREAM_MAGIC,
+        abi_version: 1,
+        delivery: 3,
+        config,
+    };
     [stream.as_bytes(), &records.concat()].concat()
 }
 
 fn open(bytes: &[u8]) -> Result<Reader> {
-    let mut file = File::from(rustix::fs::memfd_create("", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+    let mut file =
+        File::from(rustix::fs::memfd_create("", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
     file.write_all(bytes)?;
     file.rewind()?;
     Reader::new(file)
@@ -100,7 +174,10 @@ fn everything_comes_back_and_sideband_is_in_order_of_time() {
     assert_eq!(found.sideband, written.sideband);
     assert_eq!(found.kernel_symbols, written.kernel_symbols);
     assert_eq!(found.binaries, written.binaries);
-    let summary = Summary { totals: totals(3), complete: true };
+    let summary = Summary {
+        totals: totals(3),
+        complete: true,
+    };
     assert_eq!(read(&recording()).unwrap(), (vec![1, 2, 5], summary));
 }
 
@@ -142,7 +219,8 @@ impl Write for Awkward {
             return Err(ErrorKind::StorageFull.into());
         }
         let (before, most) = (self.bytes.len(), self.random.usize(1..40).min(self.room));
-        self.bytes.extend(parts.iter().flat_map(|part| part.iter()).take(most));
+        self.bytes
+            .extend(parts.iter().flat_map(|part| part.iter()).take(most));
         self.room -= self.bytes.len() - before;
         Ok(self.bytes.len() - before)
     }
@@ -153,7 +231,11 @@ impl Write for Awkward {
 }
 
 fn awkward(seed: u64, room: usize) -> Awkward {
-    Awkward { bytes: Vec::new(), room, random: fastrand::Rng::with_seed(seed) }
+    Awkward {
+        bytes: Vec::new(),
+        room,
+        random: fastrand::Rng::with_seed(seed),
+    }
 }
 
 #[test]
@@ -169,7 +251,9 @@ fn short_and_interrupted_writes_change_nothing() {
 fn r8_nothing_is_written_after_a_torn_chunk() {
     let mut output = awkward(0, 2000);
     let mut writer = Writer::new(&mut output, &metadata()).unwrap();
-    writer.samples([&sample(0, 1, 0).repeat(100), &[]]).unwrap_err();
+    writer
+        .samples([&sample(0, 1, 0).repeat(100), &[]])
+        .unwrap_err();
     writer.finish(&totals(100)).unwrap_err();
     assert_eq!(output.bytes.len(), 2000);
     assert!(!read(&output.bytes).unwrap().1.complete);
@@ -178,7 +262,10 @@ fn r8_nothing_is_written_after_a_torn_chunk() {
 #[test]
 fn r8_damage_never_panics_and_never_alters_the_sideband() {
     let mut random = fastrand::Rng::with_seed(1);
-    let originals = [recording(), raw_stream(&[sample(0, 1, 2), lost(1, 4), sample(1, 5, 0)])];
+    let originals = [
+        recording(),
+        raw_stream(&[sample(0, 1, 2), lost(1, 4), sample(1, 5, 0)]),
+    ];
     let mut refused = 0;
     for round in 0..4000 {
         let mut bytes = originals[round % 2].clone();
@@ -186,14 +273,21 @@ fn r8_damage_never_panics_and_never_alters_the_sideband() {
             let at = random.usize(..bytes.len());
             match random.u8(..4) {
                 0 => bytes[at] ^= 1 << random.u8(..8),
-                1 => bytes.iter_mut().skip(at).take(8).for_each(|byte| *byte = 0xff),
+                1 => bytes
+                    .iter_mut()
+                    .skip(at)
+                    .take(8)
+                    .for_each(|byte| *byte = 0xff),
                 2 => bytes.insert(at, random.u8(..)),
                 _ => bytes.truncate(at + 1),
             }
         }
         refused += usize::from(read(&bytes).is_err());
         if let Ok(found) = open(&bytes).and_then(|mut reader| reader.context()) {
-            assert!(found.sideband.iter().all(|record| context().sideband.contains(record)));
+            assert!(found
+                .sideband
+                .iter()
+                .all(|record| context().sideband.contains(record)));
         }
     }
     assert!(refused > 1000, "{refused}");
@@ -204,10 +298,16 @@ fn a_missing_sample_or_a_second_recording_is_corruption() {
     let mut bytes = recording();
     assert!(matches!(read(&bytes.repeat(2)), Err(Error::Corrupt { .. })));
     let last = sample(0, 5, 0);
-    let at = bytes.windows(last.len()).position(|window| window == last).unwrap();
+    let at = bytes
+        .windows(last.len())
+        .position(|window| window == last)
+        .unwrap();
     bytes[at + 2] = 99;
     let error = read(&bytes).unwrap_err().to_string();
-    assert!(error.ends_with("it should have 3 samples, but has 2"), "{error}");
+    assert!(
+        error.ends_with("it should have 3 samples, but has 2"),
+        "{error}"
+    );
 }
 
 #[test]
@@ -215,14 +315,22 @@ fn later_kinds_of_chunk_and_record_are_skipped_but_a_later_version_is_refused() 
     let chunk = |kind: u32, payload: &[u8]| {
         let fields = [kind, payload.len() as u32, crc32fast::hash(payload)];
         let fields: Vec<u8> = fields.into_iter().flat_map(u32::to_le_bytes).collect();
-        [&fields[..], &crc32fast::hash(&fields).to_le_bytes(), payload].concat()
+        [
+            &fields[..],
+            &crc32fast::hash(&fields).to_le_bytes(),
+            payload,
+        ]
+        .concat()
     };
     let sideband = br#"{"type":"teleport","pid":1}
 {"type":"exit","time":3,"pid":1,"tid":2,"status":0}
 "#;
     let start = [&recording()[..16], &chunk(1, br#"{"mood":1}"#)].concat();
     let mut bytes = [start, chunk(99, b"?"), chunk(3, sideband), chunk(6, b"{}")].concat();
-    assert_eq!(open(&bytes).unwrap().context().unwrap().sideband, context().sideband[..1]);
+    assert_eq!(
+        open(&bytes).unwrap().context().unwrap().sideband,
+        context().sideband[..1]
+    );
     assert!(read(&bytes).unwrap().1.complete);
     bytes[8] = 2;
     assert!(matches!(open(&bytes), Err(Error::Version(2))));
@@ -247,13 +355,25 @@ fn records_of_any_size_cross_the_readers_blocks() {
 #[test]
 fn a_cut_raw_stream_is_accounted_for_by_its_sequence_numbers() {
     // CPU 0 filters 2 and 3. CPU 1 loses four, filters one, and loses two more at the end.
-    let records = [sample(0, 1, 0), lost(1, 4), sample(1, 6, 0), sample(0, 4, 0), lost(1, 2)];
+    let records = [
+        sample(0, 1, 0),
+        lost(1, 4),
+        sample(1, 6, 0),
+        sample(0, 4, 0),
+        lost(1, 2),
+    ];
     let bytes = raw_stream(&records);
     let reader = open(&bytes).unwrap();
     assert_eq!(reader.metadata().events[0].name, "cycles:u");
     assert_eq!(reader.metadata().delivery.as_deref(), Some("perf"));
     let summary = read(&bytes).unwrap().1;
-    let counts = Counts { overflows: 12, samples: 3, lost: 6, filtered: 3, ..Counts::default() };
+    let counts = Counts {
+        overflows: 12,
+        samples: 3,
+        lost: 6,
+        filtered: 3,
+        ..Counts::default()
+    };
     assert_eq!((summary.totals.counts, summary.complete), (counts, true));
     assert!(!read(&bytes[..bytes.len() - 1]).unwrap().1.complete);
 }
