@@ -4,6 +4,10 @@ obj-m := pmi_samples.o
 pmi_samples-y := src/pmi_samples.o src/sys/shim.o src/sys/frames.o
 ccflags-y := -I$(obj)
 
+# As in arm64's C code, a function that calls nothing gets no frame. The usual sample is one.
+rustflags-remove-y := -Cforce-frame-pointers=y
+RUSTFLAGS_src/pmi_samples.o := -Cforce-frame-pointers=non-leaf
+
 # What kernel::bindings lacks, and nothing that it has.
 pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 \
 	--no-layout-tests --no-doc-comments --no-recursive-allowlist --no-prepend-enum-name \

@@ -4,10 +4,14 @@
 
 use crate::{
     abi::*,
-    arch::{pmu::CPU_CYCLES, sysreg},
+    arch::{
+        pmu::CPU_CYCLES,
+        sysreg::{self, Timer},
+    },
     config::{Config, CpuSet},
     delivery::Port,
     lane::Lane,
+    parameters::Method,
     plan::{Opener, Plan},
     sys::{
         cpu::{self, OnCpu},
@@ -47,7 +51,7 @@ pub(crate) struct Fit {
 }
 
 /// Checks `cpu`, which may be offline. This takes the hotplug lock.
-pub(crate) fn check(cpu: u32, config: &Config, shared: bool) -> Result<Result<Fit, Obstacle>> {
+pub(crate) fn check(cpu: u32, config: &Config, method: Method) -> Result<Result<Fit, Obstacle>> {
     let Some(pmu) = perf::find_pmu(cpu)? else {
         return Ok(Err(Obstacle::NoPmu));
     };
@@ -60,7 +64,7 @@ pub(crate) fn check(cpu: u32, config: &Config, shared: bool) -> Result<Result<Fi
         return Ok(Err(Obstacle::Event(index as u32)));
     }
 
-    let mut trial = trial_port(cpu, shared)?;
+    let mut trial = trial_port(cpu, method)?;
     let cost = cpu::run_on(cpu, |here| -> Result<_> {
         Ok(match free_counters(cpu, config)? {
             free if free < config.nr_events => Err(Obstacle::Counters(free)),
@@ -80,7 +84,7 @@ fn free_counters(cpu: u32, config: &Config) -> Result<u32> {
 }
 
 /// A throwaway stream for one CPU, whose counter overflows only when it is made to.
-fn trial_port(cpu: u32, shared: bool) -> Result<Port> {
+fn trial_port(cpu: u32, method: Method) -> Result<Port> {
     let mut request = pmi_config {
         nr_events: 1,
         ring_size: PAGE_SIZE as u32,
@@ -93,7 +97,7 @@ fn trial_port(cpu: u32, shared: bool) -> Result<Port> {
     Port::new(
         Plan::new(&config, Opener::new(None)?)?,
         Lane::new(cpu, &config)?,
-        shared,
+        method,
     )
 }
 
@@ -111,7 +115,7 @@ fn time_overflow(here: &OnCpu, pmu: Pmu, port: &mut Port) -> Result<Result<u64, 
         let patience = sysreg::ticks_per_second() / PATIENCE_HZ;
         for tries in 0u32.. {
             let arrived = overflows.get() != seen;
-            let waited = sysreg::ticks_in_order().wrapping_sub(raised);
+            let waited = Timer::Virtual.ticks_in_order().wrapping_sub(raised);
             if arrived {
                 return Ok(waited);
             }

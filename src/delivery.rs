@@ -77,11 +77,29 @@ impl Delivery {
         }
     }
 
-    /// The CPUs on which arm-pmu may be told to leave our counters alone.
-    pub(crate) fn shared_cpus(&self) -> CpuSet {
-        match self {
-            Self::Shared(handlers) => handlers.cpus(),
-            _ => CpuSet::default(),
+    pub(crate) fn routes(&self) -> Routes {
+        Routes {
+            method: self.method(),
+            shared: match self {
+                Self::Shared(handlers) => handlers.cpus(),
+                _ => CpuSet::default(),
+            },
+        }
+    }
+}
+
+/// What serves each CPU's line.
+pub(crate) struct Routes {
+    method: Method,
+    shared: CpuSet,
+}
+
+impl Routes {
+    /// arm-pmu must not be told to leave our counters alone where `pmi_handler` is missing.
+    pub(crate) fn of(&self, cpu: u32) -> Method {
+        match self.method {
+            Method::Shared if !self.shared.contains(cpu) => Method::Perf,
+            method => method,
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     abi::pmi_stats,
-    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
     config::{Config, MAX_EVENTS},
     ring::{self, Storage},
     sys::memory::RingMemory,
@@ -38,7 +38,7 @@ pub(crate) struct Accounts {
     pub(crate) lost: Tally,
     pub(crate) filtered: Tally,
     pub(crate) throttled: Tally,
-    /// Overflows that came through arm-pmu's handler.
+    /// Overflows that arm-pmu's handler got to before ours.
     pub(crate) relayed: Tally,
 }
 
@@ -46,6 +46,8 @@ pub(crate) struct Lane {
     pub(crate) cpu: u32,
     pub(crate) memory: Arc<RingMemory>,
     pub(crate) accounts: Accounts,
+    /// Whether a handler of ours is on this CPU's line, and serves what is not relayed.
+    pub(crate) has_handler: AtomicBool,
     warnings: AtomicU32,
     /// The head at the last tick. What lies before it has waited long enough.
     overdue: AtomicU64,
@@ -58,6 +60,7 @@ impl Lane {
             cpu,
             memory: Arc::new(RingMemory::new(config.ring_size as usize)?, GFP_KERNEL)?,
             accounts: Accounts::default(),
+            has_handler: AtomicBool::new(false),
             warnings: AtomicU32::new(0),
             overdue: AtomicU64::new(0),
             wake_size: config.wake_size.into(),
@@ -89,7 +92,9 @@ impl Lane {
         let accounts = &self.accounts;
         let (relayed, overflows) = (accounts.relayed.get(), accounts.overflows.get());
         add(&mut stats.overflows, overflows);
-        add(&mut stats.direct, overflows.saturating_sub(relayed));
+        if self.has_handler.load(Relaxed) {
+            add(&mut stats.direct, overflows.saturating_sub(relayed));
+        }
         for samples in &accounts.samples {
             add(&mut stats.samples, samples.get());
         }

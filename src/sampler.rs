@@ -16,14 +16,14 @@ pub(crate) use detail::Companions;
 
 use crate::{
     abi::*,
-    arch::sysreg,
+    arch::sysreg::{self, Timer},
     clock::Clock,
     config::MAX_EVENTS,
     lane::Lane,
     plan::Plan,
     record::{Header, Sample, MAX_WORDS, SAMPLE_WORDS},
     ring::{Appended, Writer},
-    sys::{self, cgroup, interrupted::Interrupted, memory::RingMemory},
+    sys::{self, cgroup, interrupted::Interrupted, kvm, memory::RingMemory},
 };
 use kernel::{prelude::*, sync::Arc};
 use place::Place;
@@ -91,7 +91,7 @@ impl Sampler {
 
     /// Tells of any last loss, once the counters are gone.
     pub(crate) fn end(&mut self) {
-        let (time, _) = self.time(sysreg::ticks_in_order());
+        let (time, _) = self.time(Timer::Virtual, Timer::Virtual.ticks_in_order());
         self.ring.flush(time);
     }
 
@@ -110,16 +110,17 @@ impl Sampler {
         let pstate = at.registers.pstate();
         let shortcut = if pstate.is_user() && !pstate.is_aarch32() {
             &slot.user
-        } else if pstate.is_user() || at.runs_vcpu() {
+        } else if pstate.is_user() || kvm::has_vcpu_loaded(at) {
             return None;
         } else {
             &slot.kernel
         };
-        let time = self.clock.within(sysreg::ticks(), shortcut.span)?;
+        let time = self.clock.within(Timer::Virtual.ticks(), shortcut.span)?;
         if skid > slot.plain_skid || !self.ring.has_room(SAMPLE_WORDS) {
             return None;
         }
         let accounts = &self.lane.accounts;
+        accounts.samples[index].bump();
         let sample = Sample {
             header: shortcut.header,
             time,
@@ -132,7 +133,6 @@ impl Sampler {
             skid: skid as u16,
         };
         self.ring.try_append(&sample.words());
-        accounts.samples[index].bump();
         Some(slot.governor.period())
     }
 
@@ -145,8 +145,9 @@ impl Sampler {
         companions: &mut impl Companions,
     ) -> Reload {
         let index = index % MAX_EVENTS;
-        let began = sysreg::ticks();
-        let (time, review_due) = self.time(began);
+        let timer = kvm::host_timer(at);
+        let began = timer.ticks();
+        let (time, review_due) = self.time(timer, began);
         let place = Place::of(at, self.slots[index].event.flags, self.plan.vmid_mask);
         let accounts = &self.lane.accounts;
         accounts.overflows.bump();
@@ -177,7 +178,7 @@ impl Sampler {
         };
 
         let slot = &mut self.slots[index];
-        let busy = self.clock.duration(sysreg::ticks().wrapping_sub(began));
+        let busy = self.clock.duration(timer.ticks().wrapping_sub(began));
         // A guest's exit and entry come on top of the interrupt. We take them as twice its cost.
         let exit = if place.is_guest() {
             self.cost_ns << 1
@@ -209,12 +210,12 @@ impl Sampler {
     }
 
     /// The time, and whether a millisecond has passed since this last said so.
-    fn time(&mut self, ticks: u64) -> (u64, bool) {
+    fn time(&mut self, timer: Timer, ticks: u64) -> (u64, bool) {
         match self.clock.at(ticks) {
             Some(time) => (time, false),
             None => (
                 self.clock
-                    .anchor(sys::monotonic_ns(), sysreg::ticks_in_order()),
+                    .anchor(sys::monotonic_ns(), timer.ticks_in_order()),
                 true,
             ),
         }

@@ -12,7 +12,7 @@ use crate::{
     abi::*,
     config::CpuSet,
     counter::{self, Fit, Obstacle},
-    delivery::Port,
+    delivery::{Port, Routes},
     driver::Driver,
     governor::Rate,
     lane::Lane,
@@ -36,7 +36,7 @@ enum Target {
 
 pub(crate) struct Source {
     plan: Arc<Plan>,
-    shared_cpus: CpuSet,
+    routes: Routes,
     target: Target,
     /// Why the last start failed.
     pub(crate) refusal: pmi_refusal,
@@ -44,16 +44,16 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(driver: &Driver, plan: &Arc<Plan>, lanes: &[Arc<Lane>]) -> Result<Self> {
-        let shared_cpus = driver.delivery.shared_cpus();
+        let routes = driver.delivery.routes();
         let mut posts = KVec::with_capacity(lanes.len(), GFP_KERNEL)?;
         let polls = plan.config.source == PMI_SOURCE_PCSR;
         for lane in lanes.iter().filter(|_| !polls) {
-            let port = Port::new(plan.clone(), lane.clone(), shared_cpus.contains(lane.cpu))?;
+            let port = Port::new(plan.clone(), lane.clone(), routes.of(lane.cpu))?;
             posts.push(Post { port, fit: None }, GFP_KERNEL)?;
         }
         Ok(Self {
             plan: plan.clone(),
-            shared_cpus,
+            routes,
             target: match plan.config.nr_pids {
                 _ if polls => Target::Frames(poller::Poller::new(driver, plan, lanes)?),
                 0 => Target::Cpus(cpus::Cpus::new(posts, driver.hotplug.clone())?),
@@ -97,7 +97,7 @@ impl Source {
         let config = &self.plan.config;
         let mut verdicts = KVec::new();
         for cpu in config.cpus() {
-            let verdict = counter::check(cpu, config, self.shared_cpus.contains(cpu))?;
+            let verdict = counter::check(cpu, config, self.routes.of(cpu))?;
             verdicts.push(verdict, GFP_KERNEL)?;
         }
 

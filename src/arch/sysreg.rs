@@ -58,17 +58,31 @@ pub(crate) fn current_task() -> *mut u8 {
     task
 }
 
-/// The generic timer's count. It may be read early, but not before the exception that we serve.
-#[inline(always)]
-pub(crate) fn ticks() -> u64 {
-    // SAFETY: The register always exists.
-    unsafe { mrs!("cntvct_el0") }
+/// One of the generic timer's two counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Timer {
+    Virtual,
+    Physical,
 }
 
-/// The generic timer's count, after all earlier instructions.
-pub(crate) fn ticks_in_order() -> u64 {
-    isb();
-    ticks()
+impl Timer {
+    /// The count. It may be read early, but not before the exception that we serve.
+    #[inline(always)]
+    pub(crate) fn ticks(self) -> u64 {
+        // SAFETY: Both registers always exist.
+        unsafe {
+            match self {
+                Self::Virtual => mrs!("cntvct_el0"),
+                Self::Physical => mrs!("cntpct_el0"),
+            }
+        }
+    }
+
+    /// The count, after all earlier instructions.
+    pub(crate) fn ticks_in_order(self) -> u64 {
+        isb();
+        self.ticks()
+    }
 }
 
 pub(crate) fn ticks_per_second() -> u64 {

@@ -2,7 +2,7 @@
 
 //! Serves our overflowed counters straight from the interrupt, for `shared` and `chained`.
 
-use super::{perf::on_overflow, port::Tap};
+use super::{perf::on_relayed, port::Tap};
 use crate::{
     arch::{
         pmu::{bits, Registers, CYCLE_COUNTER},
@@ -26,7 +26,7 @@ pub(super) struct Served {
 #[inline(always)]
 unsafe fn our_event(pmu: Pmu, index: u32) -> Option<Loaded> {
     // SAFETY: The table is this CPU's, and a handler runs with interrupts masked.
-    unsafe { pmu.table().event(index) }.filter(|event| event.has_callback(on_overflow))
+    unsafe { pmu.table().event(index) }.filter(|event| event.has_callback(on_relayed))
 }
 
 /// Serves the usual interrupt: only the cycle counter has overflowed, it is ours, and its sample
@@ -58,7 +58,7 @@ unsafe fn plain(pmu: Pmu, index: u32) -> Option<()> {
     };
     // The counter has counted on from zero since it overflowed.
     let skid = registers.read_counter(index);
-    let period = tap.plain(event, event.total(skid), skid, &at)?;
+    let period = tap.plain(event, event.total(skid).try_into().ok()?, skid, &at)?;
     registers.clear_overflows(1u64.wrapping_shl(index));
     event.begin_period(period, 0);
     registers.write_counter(index, pmu.version().preload(index, period));

@@ -2,15 +2,17 @@
 
 //! Ties one CPU's counters to its sampler, and keeps the sampler alive while they can overflow.
 
-use super::perf::{on_companion, on_overflow};
+use super::perf::{on_companion, on_overflow, on_relayed};
 use crate::{
     arch::{
         pmu::{bits, Registers},
         sysreg::ThisPmu,
     },
+    atomic::Ordering::Relaxed,
     config::{self, MAX_EVENTS},
     governor::Rate,
     lane::Lane,
+    parameters::Method,
     plan::Plan,
     sampler::{Companions, Overflow, Sampler},
     sys::{
@@ -37,8 +39,7 @@ struct Hub {
     contexts: [Context; MAX_EVENTS],
     /// Set while there are counters.
     pmu: Option<Pmu>,
-    /// Whether `pmi_handler` is on this CPU's line.
-    shared: bool,
+    method: Method,
     sampler: Sampler,
 }
 
@@ -54,20 +55,23 @@ pub(crate) struct Port {
     hub: KBox<UnsafeCell<Hub>>,
     pub(crate) lane: Arc<Lane>,
     plan: Arc<Plan>,
+    callback: Callback,
 }
 
 // SAFETY: The pointers in the hub lead only to the hub itself, and its other parts are `Send`.
 unsafe impl Send for Port {}
 
 impl Port {
-    pub(crate) fn new(plan: Arc<Plan>, lane: Arc<Lane>, shared: bool) -> Result<Self> {
+    /// `method` is what serves this CPU's line.
+    pub(crate) fn new(plan: Arc<Plan>, lane: Arc<Lane>, method: Method) -> Result<Self> {
+        lane.has_handler.store(method != Method::Perf, Relaxed);
         let hub = Hub {
             contexts: [Context {
                 hub: ptr::null_mut(),
                 index: 0,
             }; MAX_EVENTS],
             pmu: None,
-            shared,
+            method,
             sampler: Sampler::new(plan.clone(), lane.clone())?,
         };
         let mut hub = KBox::new(UnsafeCell::new(hub), GFP_KERNEL)?;
@@ -81,6 +85,10 @@ impl Port {
             hub,
             lane,
             plan,
+            callback: match method {
+                Method::Perf => on_overflow,
+                Method::Shared | Method::Chained => on_relayed,
+            },
         })
     }
 
@@ -112,14 +120,14 @@ impl Port {
                 .plan
                 .rate(index)
                 .map(|rate| config::first_period(event, rate));
-            // SAFETY: The index is in range, and no reference is made. `on_overflow` wants a context
+            // SAFETY: The index is in range, and no reference is made. The callback wants a context
             // that leads to a live hub, and the counter is dropped before the hub is touched again.
             let counter = unsafe {
                 let context = (&raw mut (*self.hub.get()).contexts)
                     .cast::<Context>()
                     .add(index);
                 let callback: Callback = if period.is_some() {
-                    on_overflow
+                    self.callback
                 } else {
                     on_companion
                 };
@@ -185,7 +193,7 @@ impl Tap<'_> {
     pub(super) fn note_relayed(&mut self, event: Loaded) {
         let hub = self.hub();
         hub.sampler.lane.accounts.relayed.bump();
-        if hub.shared {
+        if hub.method == Method::Shared {
             event.mark_foreign();
         }
     }
@@ -201,15 +209,15 @@ impl Tap<'_> {
     pub(super) fn plain(
         &mut self,
         event: Loaded,
-        weight: u64,
+        weight: u32,
         skid: u32,
         at: &Interrupted,
     ) -> Option<u32> {
-        if event.note() | weight >> 32 != 0 {
+        if event.note() != 0 {
             return None;
         }
         let index = self.index;
-        self.hub().sampler.plain(index, weight as u32, skid, at)
+        self.hub().sampler.plain(index, weight, skid, at)
     }
 
     /// Serves any overflow, and reloads the counter.

@@ -32,6 +32,8 @@ struct Mark {
     tenure: Tenure,
 }
 
+// So aligned, its size is a power of two, and the plain path finds it with a shift.
+#[repr(align(64))]
 pub(super) struct Slot {
     pub(super) user: Shortcut,
     pub(super) kernel: Shortcut,

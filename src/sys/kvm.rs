@@ -3,7 +3,7 @@
 //! What KVM knows of the guest that an overflow interrupted.
 
 use super::{c, interrupted::Interrupted};
-use crate::arch::pstate::Pstate;
+use crate::arch::{pstate::Pstate, sysreg::Timer};
 
 /// How this kernel can run guests.
 #[derive(Clone, Copy)]
@@ -35,6 +35,40 @@ pub(crate) struct Vcpu {
     pub(crate) vmid: u64,
 }
 
+/// The address of the interrupted task's preempt notifier. A thread has one while its vCPU is
+/// loaded, and otherwise this is zero.
+#[cfg(CONFIG_KVM)]
+#[inline(always)]
+fn notifier(at: &Interrupted) -> u64 {
+    use super::field::Field;
+
+    const NOTIFIER: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_NOTIFIER);
+    at.get(&NOTIFIER)
+}
+
+#[cfg(not(CONFIG_KVM))]
+fn notifier(_: &Interrupted) -> u64 {
+    0
+}
+
+/// Whether the interrupted task may be running a guest, or working for one.
+#[inline(always)]
+pub(crate) fn has_vcpu_loaded(at: &Interrupted) -> bool {
+    notifier(at) != 0
+}
+
+/// A count that runs with the host's clock just now.
+///
+/// Without VHE, a loaded vCPU's offset also shifts the host's virtual count. The physical one is
+/// not for every case, as a hypervisor above us may trap it.
+pub(crate) fn host_timer(at: &Interrupted) -> Timer {
+    if has_vcpu_loaded(at) {
+        Timer::Physical
+    } else {
+        Timer::Virtual
+    }
+}
+
 /// The vCPU whose exit let the interrupt in, if there is one.
 #[cfg(CONFIG_KVM)]
 pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
@@ -44,7 +78,6 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
     enum KvmVcpu {}
     enum Mmu {}
 
-    const NOTIFIER: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_NOTIFIER);
     const THREAD_PID: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_THREAD_PID);
     const CPU: Field<KvmVcpu, u32> = Field::new(c::PMI_VCPU_CPU);
     const PC: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PC);
@@ -59,9 +92,7 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
 
     // `kvm_get_running_vcpu` is not exported, but a loaded vCPU embeds its thread's preempt
     // notifier. Somebody else's notifier would not have this thread's pid beside it.
-    let vcpu = at
-        .get(&NOTIFIER)
-        .checked_sub(c::PMI_VCPU_NOTIFIER_AT.into())?;
+    let vcpu = notifier(at).checked_sub(c::PMI_VCPU_NOTIFIER_AT.into())?;
     if at.peek_kernel(vcpu.wrapping_add(c::PMI_VCPU_PID_AT.into()))? != at.get(&THREAD_PID) {
         return None;
     }

@@ -3,7 +3,10 @@
 //! Kernel counters: perf's way to reserve a piece of the PMU.
 
 use super::{c, cpu::OnCpu, field::Field, pmu::Pmu};
-use crate::{abi::*, arch::sysreg};
+use crate::{
+    abi::*,
+    arch::sysreg::{self, Timer},
+};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -141,7 +144,7 @@ impl Counter {
                 let index = IDX.get_once(event);
                 (pmu.table().event(index)?.0 == self.0).then(|| {
                     PERIOD_LEFT.set(event, 0);
-                    let before = sysreg::ticks_in_order();
+                    let before = Timer::Virtual.ticks_in_order();
                     sysreg::ThisPmu::new().set_overflow(index);
                     before
                 })
@@ -227,6 +230,11 @@ impl Loaded {
     #[inline(always)]
     pub(crate) fn count(self) -> u64 {
         self.get(&COUNT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_count(self, count: u64) {
+        self.set(&COUNT, count);
     }
 
     /// [`Self::count`] and the events since, given that the counter reads `raw`.

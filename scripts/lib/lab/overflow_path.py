@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """Proves from the module's machine code that the overflow path cannot panic, lock or allocate.
 
-It follows every call from the three handlers. Rust panics by calling into `core`, so the proof is
-that each call out of the module goes to a function in ALLOWED.
+It follows every call from our handlers and callbacks. Rust panics by calling into `core`, so the
+proof is that each call out of the module goes to a function in ALLOWED.
 """
 
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .cache import LabError, output
 
-ENTRIES = ("pmi_chained_handler", "pmi_handler", "pmi_overflow_callback")
+ENTRIES = ("pmi_chained_handler", "pmi_handler", "pmi_overflow_callback", "pmi_relay_callback")
 #: All safe in an NMI.
 ALLOWED = re.compile(
     r"ktime_get_mono_fast_ns|irq_work_queue|__task_pid_nr_ns|mem(cpy|move|set)"
@@ -34,10 +34,10 @@ def _calls(listing: list[str]) -> dict[str, set[str]]:
     for line, following in zip(listing, [*listing[1:], ""], strict=True):
         if function := FUNCTION.match(line):
             callees = calls.setdefault(function[1], set())
-        elif target := RELOCATED_BRANCH.search(line):
-            callees.add(target[1])
-        elif (target := BRANCH.search(line)) and not RELOCATED_BRANCH.search(following):
-            callees.add(target[1])
+        elif relocated := RELOCATED_BRANCH.search(line):
+            callees.add(relocated[1])
+        elif (branch := BRANCH.search(line)) and not RELOCATED_BRANCH.search(following):
+            callees.add(branch[1])
         elif re.search(r"\tblr", line):
             callees.add(INDIRECT)
     return calls
