@@ -15,14 +15,6 @@ from lab.machine import Machine
 DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 
-#: Shell that suspends to idle once. If the alarm rings before the machine sleeps, the count of
-#: wake-ups fails the attempt, which would otherwise sleep for ever.
-SUSPEND = """
-power=/sys/power alarm=/sys/class/rtc/rtc0/wakealarm
-until echo 0 >$alarm && echo $(cat $power/wakeup_count) >$power/wakeup_count &&
-    echo +2 >$alarm && echo freeze >$power/state; do :; done
-"""
-
 #: Shell that fails if the debug kernel has leaked. An object must be five seconds old, and
 #: unchanged in two scans.
 KMEMLEAK = """

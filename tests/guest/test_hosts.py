@@ -3,7 +3,7 @@
 
 import pytest
 from pytest import approx
-from support import PSEUDO_NMI, SUSPEND
+from support import PSEUDO_NMI
 
 N = 20_000_000
 BESIDE_PERF = f"""
@@ -92,15 +92,14 @@ def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
     "sleep, dts, proof",
     [
         ("sleep 0.2", IDLE_STATES, "/sys/devices/system/cpu/cpu0/cpuidle/state1/rejected"),
-        (SUSPEND, "", "/sys/power/suspend_stats/success"),
+        ("suspend", "", "/sys/power/suspend_stats/success"),
     ],
     ids=["idle", "suspend"],
 )
 def test_b4_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, proof):
     script = f"""
-    echo '{sleep}' >pause
     burst='taskset 1 loop 100000000'
-    pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; . ./pause; $burst"
+    pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; {sleep}; $burst"
     cat {proof}
     """
     run = guest(script, dts=dts, kernel="virt", **delivery)

@@ -62,10 +62,7 @@ sh await_poll
 ps | grep "pmi_pol[l]" >thread
 pmi record --source pcsr -C 1 -o second.data true 2>second || true
 echo 0 2>hotplug >/sys/devices/system/cpu/cpu1/online || true
-# If the alarm rings before we sleep, the count of wake-ups makes the attempt fail.
-power=/sys/power alarm=/sys/class/rtc/rtc0/wakealarm
-until echo 0 >$alarm && echo $(cat $power/wakeup_count) >$power/wakeup_count &&
-    echo +2 >$alarm && echo freeze >$power/state; do :; done
+suspend
 devmem {DEBUG + 0xA0} 32 0x2000
 sh await_poll
 END
@@ -82,7 +79,9 @@ modprobe pmi_samples
 attempt not_asked poll not_asked
 rmmod pmi_samples
 for list in 1:{DEBUG} 1:0x50000000 9:{DEBUG:#x} 0:{DEBUG:#x},1:{DEBUG:#x}; do
-    if modprobe pmi_samples pcsr=$list 2>/dev/null; then echo $list >>accepted; rmmod pmi_samples; fi
+    modprobe pmi_samples pcsr=$list 2>/dev/null || continue
+    echo $list >>accepted
+    rmmod pmi_samples
 done
 grep -c pmi_samples /proc/iomem >claims || true
 

@@ -40,6 +40,7 @@ def _files(kernel: Kernel) -> dict[str, Path]:
     programs = [*products.guest_tools(), *sorted(products.workloads().iterdir())]
     return {
         "init": CHECKOUT / "qemu/init",
+        "bin/suspend": CHECKOUT / "qemu/suspend",
         "bin/busybox": debian_root() / "usr/bin/busybox",
         f"lib/modules/{kernel.release}/{module.name}": module,
         **{f"bin/{program.name}": program for program in programs},
