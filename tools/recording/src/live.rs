@@ -225,8 +225,8 @@ impl Session {
         for batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
             let slices = batch.slices();
             sink.samples(slices).map_err(Error::Sink)?;
-            for record in Records::new(slices[0]).take(SKID_PROBES) {
-                if let Ok(Record::Sample(sample)) = record {
+            for record in Records::new(slices[0]).take(SKID_PROBES).flatten() {
+                if let Record::Sample(sample) = record {
                     self.skid = (self.skid.0 + u64::from(sample.skid), self.skid.1 + 1);
                 }
             }

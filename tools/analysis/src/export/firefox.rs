@@ -49,7 +49,11 @@ pub fn firefox(profile: &Profile, selection: &Selection, out: impl Write) -> Res
         let thread = *threads
             .entry((context.process, context.tid))
             .or_insert_with(|| file.add_thread(process, context.tid, start, context.tid == pid));
+        // The last name wins. A main thread is shown under its process's.
         file.set_thread_name(thread, comm);
+        if context.tid == pid && profile.vm(context.process).is_none() {
+            file.set_process_name(process, comm);
+        }
         stacks[index] = Some((
             thread,
             stack(&mut file, thread, &categories, profile, entry),

@@ -25,12 +25,18 @@ pub fn llvm(profile: &Profile, selection: &Selection, mut out: impl Write) -> Re
 
     let mut functions: BTreeMap<String, (Body, u64)> = BTreeMap::new();
     for symbol in binary.symbols.all() {
-        if at.range(symbol.start..symbol.end).next().is_none() {
+        let extent = symbol.start..symbol.end;
+        if at.range(extent.clone()).next().is_none() {
             continue;
         }
+        ensure!(
+            binary.holds(&extent),
+            "{dso} is corrupt: {} is larger than its code",
+            one_line(&symbol.name)
+        );
         // Instructions without samples matter too: they tell the compiler what is cold.
         let step = if binary.is_arm64 { 4 } else { 2 };
-        for address in (symbol.start..symbol.end).step_by(step) {
+        for address in extent.step_by(step) {
             let count = at.get(&address).copied().unwrap_or(0);
             let frames = dwarf.relative_frames(address).unwrap_or_default();
             let Some(outermost) = frames.first() else {

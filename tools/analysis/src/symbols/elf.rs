@@ -68,7 +68,7 @@ impl Binary {
         let segments = file.segments().map(|segment| {
             let (offset, size) = segment.file_range();
             Segment {
-                offsets: offset..offset.saturating_add(size),
+                offsets: offset..offset.saturating_add(size).min(bytes.len() as u64),
                 address: segment.address(),
             }
         });
@@ -99,6 +99,14 @@ impl Binary {
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|s| s.offsets.contains(&offset))?;
         segment.address.checked_add(offset - segment.offsets.start)
+    }
+
+    /// Whether the file has bytes for all of the link-time `addresses`.
+    pub fn holds(&self, addresses: &Range<u64>) -> bool {
+        self.segments.iter().any(|segment| {
+            let size = segment.offsets.end.saturating_sub(segment.offsets.start);
+            segment.address <= addresses.start && addresses.end - segment.address <= size
+        })
     }
 
     /// The file's bytes at link-time `addresses`.
