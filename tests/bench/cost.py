@@ -14,17 +14,17 @@ PROFILERS = {
 }
 RECORDERS = ["perf-lifted", "pmi-perf", "pmi-chained"]
 
-#: Each table's cases, as cost.sh takes them. 100,000 samples wrap the ring nine times.
+#: Each table's cases, as cost.sh takes them. 600,000 samples wrap the default ring seven times.
 TABLES = {
-    "headline": [f"{name}:loop:1000:100000" for name in PROFILERS if name != "pmi-shared"],
-    "stacks": [f"{name}:calls:1000:50000:stacks" for name in RECORDERS],
+    "headline": [f"{name}:loop:1000:600000" for name in PROFILERS if name != "pmi-shared"],
+    "stacks": [f"{name}:calls:1000:250000:stacks" for name in RECORDERS],
     "sqlite3": [f"{name}:sqlite3:1000:100000" for name in ("perf-default", *RECORDERS)],
     "periods": [
         f"{name}:loop:{period}:{samples}"
         for period, samples in ((100, 50000), (10_000, 25000), (100_000, 12000))
         for name in ("perf-lifted", "pmi-chained")
     ],
-    "memory": [f"pmi-chained:loop:1000:{samples}" for samples in (30_000, 300_000)],
+    "memory": [f"pmi-chained:loop:1000:{samples}" for samples in (100_000, 1_000_000)],
 }
 
 

@@ -52,9 +52,8 @@ profile() {
 		;;
 	pmi-*)
 		insmod "$modules/pmi_samples.ko" delivery="${profiler#pmi-}"
-		# perf's ring is this large too.
-		pmi record -e cycles:u -c "$period" ${stacks:+-g} --max-overhead 100 --ring-size 512K \
-			-o data -- "$@" 2>summary
+		pmi record -e cycles:u -c "$period" ${stacks:+-g} --max-overhead 100 -o data \
+			-- "$@" 2>summary
 		kept=$(sed -n 's/^[^0-9]*\([0-9,]*\) samples.*/\1/p' summary | tr -d ,)
 		;;
 	esac
@@ -77,11 +76,11 @@ END
 		perf stat -x, -o counts -e cycles:u -- "$@"
 		perf stat -x, -o counts -e cycles:u -- "$@"
 		events=$(awk -F, '/cycles/ && $1 + 0 { sum += $1 } END { printf "%.0f", sum }' counts)
-		stopwatch time "$@"
-		read -r base _ <time
+		stopwatch timing "$@"
+		read -r base _ <timing
 	fi
-	profile "$profiler" stopwatch time "$@"
-	read -r elapsed peak <time
+	profile "$profiler" stopwatch timing "$@"
+	read -r elapsed peak <timing
 	[ -e data ] && bytes=$(wc -c <data) || bytes=-
 	echo "$case $events $base $elapsed $kept $bytes $peak"
 	clean_up

@@ -29,7 +29,7 @@ def measure(cases, machine="ppi", smp=1, **options):
             shutil.copy(file, share)
         hardware = Machine(machine, smp=smp, exact=True)
         boot = vm.Boot(machine=hardware, share=Path(share), timeout=3600, **options)
-        # The clock leaps while the guest waits for the host, so nothing is written there till the end.
+        # The clock leaps while the guest waits for the host, so it is written to only at the end.
         result = vm.run(
             boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
         )

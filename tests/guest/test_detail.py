@@ -15,7 +15,7 @@ SCRIPT = f"""
 for period in 1 2 3; do {EVERY} -c $period -o trace$period -- trace; done
 {EVERY} -c 10000 -g -o user -- calls 2000000
 {EVERY} -c 10000 -g --stack-depth 2 -o shallow -- calls 200000
-pmi record -e cycles -c 5003 --max-overhead 100 -g -o mixed -- calls 4000 syscalls
+pmi record -e cycles -c 5003 --jitter --max-overhead 100 -g -o mixed -- calls 8000 syscalls
 grep -E ' [tT] (el0t_64_sync|el0_svc|do_el0_svc)$' -A1 /proc/kallsyms | grep -v '^--' >kallsyms
 perf stat -x, -o beside -e instructions:u -- \\
     {EVERY} -c 20000 --window 500 --companion instructions:u -o windows -- phases

@@ -10,10 +10,10 @@ from pytest import approx
 from reports import NASTY, NASTY_TEXT, SOURCES, on_board, shares, tool
 
 SCRIPT = f"""
-pmi record -o calls.data -g -c 5003 -- sh -c '
-    ./calls-pie 750000 250000; loop 2000000; dd if=/dev/zero of=/dev/null bs=4k count=1000'
+pmi record -o calls.data -g -c 10007 --jitter -- sh -c '
+    ./calls-pie 3000000 1000000; loop 2000000; dd if=/dev/zero of=/dev/null bs=4k count=1000'
 pmi record -o two.data -e cycles:u,instructions:u -c 1009 -- loop 100000
-pmi record -o guest.data --guest -c 20011 -- vmm exits 0x1000 10
+pmi record -o guest.data --guest -c 20011 --jitter -- vmm exits 0x1000 20
 pmi record -o skewed.data -e cycles:u -c 211 -- ./skewed
 pmi record -o nasty.data -e cycles:u -c 1009 -- ./calls-pie 75000 25000 "{NASTY}"
 cp /proc/kallsyms .

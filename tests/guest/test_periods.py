@@ -30,7 +30,7 @@ def run(guest, delivery):
         f"stopwatch alone.time loop {15 * N}",
         f"pmi record -e cycles:u {MODES['five']} -- stopwatch five.time loop {15 * N}",
         f"pmi record -e cycles:u,instructions:u -c 10000 -o both -- loop {N}",
-        f"pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
+        "pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
         "cat /proc/sys/kernel/perf_event_max_sample_rate >rate-limit",
     ]
     return guest("\n".join(script), exact=True, **delivery)

@@ -16,7 +16,7 @@ pmi dump --json >basic.json
 pmi record $exact --jitter -o jitter.data loop 4000000
 pmi record -e cycles:u -F 20000 --max-overhead 100 -o rate.data loop 40000000
 pmi record -e cycles:u -o default.data true
-attempt governed pmi record -e cycles:u -c 1000 --max-overhead 5 -o governed.data loop 4000000
+attempt governed pmi record -e cycles:u -c 1000 --max-overhead 5 -o governed.data loop 40000000
 pmi record $exact -e instructions:u -o two.data loop 1000000
 pmi record $exact --companion instructions:u -o companion.data loop 1000000
 pmi record $exact --window 1000 -o window.data loop 1000000
@@ -28,7 +28,8 @@ attempt small pmi record --max-overhead 100 -e cycles:u -c 1000 --ring-size 4K -
     sh -c 'kill -STOP $PPID; loop 1000000; kill -CONT $PPID'
 pmi record $exact -o - sh -c 'echo noise; loop 1000000' | pmi dump --json -i - >piped.json
 echo '[{"EventName": "TICKS", "EventCode": "0x11"}]' >events.json
-pmi record --max-overhead 100 --event-file events.json -e ticks:u -c 10000 -o named.data loop 1000000
+pmi record --max-overhead 100 --event-file events.json -e ticks:u -c 10000 -o named.data \
+    loop 1000000
 
 attempt failing pmi record $exact -o failing.data sh -c 'exit 7'
 attempt crashing pmi record $exact -o crashing.data sh -c 'kill -SEGV $$'
@@ -165,6 +166,9 @@ def test_several_events_are_told_apart(run):
 def test_companions_are_counted_by_name(run, spin, name, companion, count):
     samples = run.dump(f"{name}.data").samples
     assert {sample["event"] for sample in samples} == {"cycles:u"}
+    # A task switch inside a window leaves its sample without counts.
+    assert sum(not sample["counts"] for sample in samples) <= 2
+    samples = [sample for sample in samples if sample["counts"]]
     assert mean(sample["counts"][companion] for sample in samples) == approx(count, rel=0.03)
     if name != "companion":
         assert all(int(sample["window"]["pc"], 16) in spin for sample in samples)

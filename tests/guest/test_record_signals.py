@@ -54,7 +54,7 @@ pmi record -a -e cycles:u -o hotplug.data &
 await hotplug.data
 echo 0 >/sys/devices/system/cpu/cpu1/online
 echo 1 >/sys/devices/system/cpu/cpu1/online
-until pmi dump -i hotplug.data 2>/dev/null | grep -q ' exec .* afterwards'; do
+until pmi dump -i hotplug.data 2>/dev/null | grep -q ' mmap .* /tmp/afterward[s]'; do
     taskset 2 ./afterwards 1000000
     sleep 0.2
 done

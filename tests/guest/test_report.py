@@ -14,11 +14,11 @@ from reports import NASTY, NASTY_TEXT, SOURCES, on_board, shares, tool
 from support import pmi, symbols
 
 SCRIPT = f"""
-record() {{ name=$1; shift; pmi record -o $name.data "$@"; }}
-record calls -g -e cycles:u -c 1009 -- ./calls-static 750000 250000
-record changed -e cycles:u -c 1009 -- ./calls-static 250000 250000
+record() {{ name=$1; shift; pmi record --max-overhead 100 -o $name.data "$@"; }}
+record calls -g -e cycles:u -c 10007 -- ./calls-static 7500000 2500000
+record changed -e cycles:u -c 10007 -- ./calls-static 2500000 2500000
 record two -e cycles:u,instructions:u -c 1009 -- ./calls-static 75000 25000
-record windows -e cycles:u -c 5003 --window 200 --companion instructions:u -- ./calls-static 750000 250000
+record windows -e cycles:u -c 5003 --window 200 -- ./calls-static 750000 250000
 record kernel -g -c 10007 -- dd if=/dev/zero of=/dev/null bs=64k count=2000
 record nasty -e cycles:u -c 1009 -- ./calls-static 75000 25000 "{NASTY}"
 

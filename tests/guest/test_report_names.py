@@ -15,10 +15,10 @@ LINKED = ["static", "pie", "fixed", "lld", "packed", "no-id", "linked", "by-id"]
 FILES = [f"calls-{kind}" for kind in [*LINKED, "other", "first.so", "second.so", "linked.debug"]]
 FILES += ["loader", "mangled-cc", "mangled-rs"]
 SCRIPT = f"""
-record() {{ name=$1; shift; pmi record -o $name.data -e cycles:u -c 2003 "$@"; }}
+record() {{ name=$1; shift; pmi record --max-overhead 100 -o $name.data -e cycles:u -c 2003 "$@"; }}
 
 record many -- sh -c 'for i in $(seq 100); do loop 30000; ./calls-static 5000 1; done'
-record chain -- sh -c 'exec env ./calls-static 100000 1'
+record chain -- sh -c 'exec env ./calls-static 1000000 1'
 record fork -- sh -c '(i=0; while [ $i -lt 300 ]; do i=$((i + 1)); done); :'
 
 ./calls-static 100000000000 1 ready &
@@ -35,7 +35,7 @@ record container -- unshare -m sh -c 'mount --bind calls-other app && ./app 5000
 
 for name in rebuilt deleted; do cp calls-static $name; done
 cp calls-no-id no-id
-record changed -- sh -c './rebuilt 100000 1; ./deleted 100000 1; ./no-id 100000 1'
+record changed -- sh -c './rebuilt 500000 1; ./deleted 500000 1; ./no-id 500000 1'
 cp calls-other rebuilt
 cp calls-other no-id
 echo >>no-id
@@ -43,7 +43,8 @@ rm deleted
 
 syscalls='dd if=/dev/zero of=/dev/null bs=4k count=3000; ./calls-static 500000 1'
 pmi record -o kernel.data -c 10007 -- sh -c "$syscalls"
-pmi record -o module.data -a -c 5003 -- sh -c 'for i in $(seq 30); do pmi record -o /dev/null -c 1000000 true; done'
+pmi record -o module.data -a -c 5003 -- \\
+    sh -c 'for i in $(seq 30); do pmi record -o /dev/null -e cycles:u -c 1000000 true; done'
 echo 2 >/proc/sys/kernel/kptr_restrict
 pmi record -o hidden.data -c 10007 -- sh -c "$syscalls"
 rmmod pmi_samples
@@ -168,12 +169,12 @@ def test_r6_a_reboot_with_another_kernel_offset_changes_nothing(guest, board, tm
 
 
 def test_r8_a_cut_recording_fails_after_reporting_what_it_has(board, tmp_path):
-    whole = (board / "many.data").read_bytes()
+    whole = (board / "chain.data").read_bytes()
     (tmp_path / "pmi.data").write_bytes(whole[:-2000])
     result = pmi("report", "--json", "--sysroot", board.sysroot, cwd=tmp_path, check=False)
     assert (result.returncode, "incomplete" in result.stderr) == (1, True)
     report = json.loads(result.stdout)
-    assert (report["lost"], report["rows"][0]["symbol"]) == (None, "spin")
+    assert (report["lost"], report["rows"][0]["symbol"]) == (None, "heavy")
 
 
 def test_r8_a_damaged_elf_file_fails_without_a_panic(board, tmp_path):
@@ -183,7 +184,7 @@ def test_r8_a_damaged_elf_file_fails_without_a_panic(board, tmp_path):
 
     def attempt(*command):
         flags = ["-i", board / "linkers.data", "--sysroot", tmp_path, "--dso", "calls-pie"]
-        return pmi(*command, *flags, check=False, timeout=120)
+        return pmi(*command, *flags, check=False, timeout=60)
 
     elf.write_bytes(whole[: len(whole) // 2])
     result = attempt("report")

@@ -15,10 +15,10 @@ from support import symbols
 #: Where a static program's code is, so that the VMM has a symbol at its guest's address.
 ADDRESS = 0x400400
 SCRIPT = f"""
-pmi record -o three.data --guest -c 20011 -- sh -c '
-    vmm spin {ADDRESS} 60 -name web
-    vmm user {ADDRESS} 30 -name guest=db,debug-threads=on
-    vmm spin {ADDRESS} 10'
+pmi record -o three.data --guest -c 100003 -- sh -c '
+    vmm spin {ADDRESS} 240 -name web
+    vmm user {ADDRESS} 120 -name guest=db,debug-threads=on
+    vmm spin {ADDRESS} 40'
 
 for mode in exits halt; do
     guest="vmm $mode {ADDRESS} 100 -name $mode"
@@ -109,7 +109,7 @@ def test_b12_vms_that_share_a_vmid_keep_their_labels_under_nvhe(guest, tmp_path)
     assert len({row["pid"] for row in rows}) > len({row["vmid"] for row in rows}) > 200
     # The recorder can miss the arguments of a process that ends at once.
     named = [row for row in rows if row["vm"] != "vmm"]
-    assert named
+    assert named and "sh" not in {row["vm"] for row in named}
     assert all(int(row["address"], 16) - int(row["vm"]) in (0, 4) for row in named)
     assert set(Counter(row["pid"] for row in rows).values()) <= {1, 2}
 

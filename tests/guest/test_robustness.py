@@ -27,9 +27,16 @@ def planted(folder, kernel_name, file, old, new):
 def reload_script(loads):
     return f"""
     reload() {{
-        for i in $(seq $1); do insmod /pmi_samples.ko; head -c 384 /dev/pmi_samples >/dev/null; rmmod pmi_samples; done
+        for i in $(seq $1); do
+            insmod /pmi_samples.ko
+            head -c 384 /dev/pmi_samples >/dev/null
+            rmmod pmi_samples
+        done
     }}
-    kilobytes() {{ sleep 2; awk '/^(SUnreclaim|VmallocUsed|Percpu)/ {{ sum += $2 }} END {{ print sum }}' /proc/meminfo; }}
+    kilobytes() {{
+        sleep 2
+        awk '/^(SUnreclaim|VmallocUsed|Percpu)/ {{ sum += $2 }} END {{ print sum }}' /proc/meminfo
+    }}
     reload 10
     kilobytes
     reload {loads}
@@ -73,7 +80,10 @@ def test_k10_each_failed_allocation_is_enomem_and_rolled_back(guest):
     script = """
     mount -t debugfs none /sys/kernel/debug
     cd /sys/kernel/debug
-    for kind in failslab fail_page_alloc; do echo N >$kind/ignore-gfp-wait; echo 0 >$kind/verbose; done
+    for kind in failslab fail_page_alloc; do
+        echo N >$kind/ignore-gfp-wait
+        echo 0 >$kind/verbose
+    done
     echo 0 >fail_page_alloc/min-order
     cd /tmp
     device_faults

@@ -28,7 +28,8 @@ perf stat -a -o /dev/null -e cycles:D,r8:D,r8:D,r8:D -- \
 
 mkfifo go
 sh -c 'read x <go; exec loop {40 * M}' &
-count pid -p $! -e instructions:u -- sh -c "echo >go; while grep -qs '(.*) [^Z]' /proc/$!/stat; do usleep 9000; done"
+count pid -p $! -e instructions:u -- \\
+    sh -c "echo >go; while grep -qs '(.*) [^Z]' /proc/$!/stat; do usleep 9000; done"
 sh -c 'read x <go; exec loop {40 * M}' &
 target=$!
 pmi stat --json -I 1000 -p $target -e instructions:u -o until_exit.json &
@@ -191,7 +192,7 @@ def test_intervals_add_up_and_alarms_ring_in_the_burst_alone(run):
     )
     assert [count["event"] for count in total["counts"]] == ["cycles:u", "instructions"]
     ringing = 0
-    for line, count in zip(intervals, counts):
+    for line, count in zip(intervals, counts, strict=False):
         alarms = [alarm["value"] for alarm in line["alarms"] if alarm["alarm"] == "cycles > 10M"]
         assert alarms == ([count] if count > 10 * M else [])
         ringing += len(alarms)

@@ -227,7 +227,7 @@ def test_the_four_way_split_follows_the_kernels_formulas(tables, topdown, folder
         for entry in entries(*files)
         if "MetricExpr" in entry
     }
-    names = "CPU_CYCLES OP_RETIRED OP_SPEC BR_MIS_PRED STALL_FRONTEND_FLUSH".split()
+    names = ["CPU_CYCLES", "OP_RETIRED", "OP_SPEC", "BR_MIS_PRED", "STALL_FRONTEND_FLUSH"]
     names += ["STALL_SLOT", "STALL_SLOT_FRONTEND", "STALL_SLOT_BACKEND"]
     generator = random.Random(midr)
     for _ in range(5):
@@ -275,5 +275,5 @@ def test_the_next_command_samples_the_costliest_cause(topdown, changes, event):
 
 
 def test_an_unknown_core_without_a_width_gets_no_guess(topdown):
-    slots = "STALL_SLOT STALL_SLOT_FRONTEND STALL_SLOT_BACKEND OP_RETIRED OP_SPEC".split()
+    slots = ["STALL_SLOT", "STALL_SLOT_FRONTEND", "STALL_SLOT_BACKEND", "OP_RETIRED", "OP_SPEC"]
     assert topdown(STALLED | dict.fromkeys(slots, 500), 0x6F0F1230)["split_of"] == "cycles"
