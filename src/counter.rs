@@ -23,7 +23,9 @@ use crate::{
 use kernel::{page::PAGE_SIZE, prelude::*};
 
 /// Test overflows on each CPU. The first two take the slower ways into and through the sampler.
-const TRIALS: u32 = 6;
+const TRIALS: usize = 6;
+/// With those that came to nothing.
+const MAX_TRIALS: usize = 1000;
 /// Give up on one after a hundredth of a second, which is too short for the kernel to disable a
 /// miswired line. A virtual CPU may lose that much time without running, so count our tries too.
 const PATIENCE_HZ: u64 = 100;
@@ -106,30 +108,42 @@ fn trial_port(cpu: u32, method: Method) -> Result<Port> {
 fn time_overflow(here: &OnCpu, pmu: Pmu, port: &mut Port) -> Result<Result<u64, Obstacle>> {
     port.begin(pmu, 0);
     port.attach(Scope::Cpu)?;
-    let overflows = &port.lane.accounts.overflows;
-    let trial = |counter: &Counter| {
-        let seen = overflows.get();
-        let raised = counter
-            .force_overflow(here, pmu)
-            .ok_or(Obstacle::Counters(0))?;
-        let patience = sysreg::ticks_per_second() / PATIENCE_HZ;
-        for tries in 0u32.. {
-            let arrived = overflows.get() != seen;
-            let waited = Timer::Virtual.ticks_in_order().wrapping_sub(raised);
-            if arrived {
-                return Ok(waited);
-            }
-            if waited > patience && tries > PATIENCE_TRIES {
-                break;
-            }
-        }
-        Err(Obstacle::Silent)
-    };
     let counter = port.counters().next().ok_or(EINVAL)?;
-    let best = (0..TRIALS).try_fold(u64::MAX, |best, _| Ok(best.min(trial(counter)?)));
+    let best = (0..MAX_TRIALS)
+        .filter_map(|_| trial(here, pmu, counter, &port.lane).transpose())
+        .take(TRIALS)
+        .try_fold(None, |best, ticks| {
+            ticks.map(|t| Some(best.unwrap_or(t).min(t)))
+        })
+        .and_then(|best| best.ok_or(Obstacle::Silent));
     // Before the CPU can go offline, and before a miswired line has been raised for long.
     port.end();
     Ok(best)
+}
+
+/// The ticks that one overflow took. Nothing if perf cleared its flag first, as it does whenever
+/// somebody adds an event on this CPU.
+fn trial(here: &OnCpu, pmu: Pmu, counter: &Counter, lane: &Lane) -> Result<Option<u64>, Obstacle> {
+    let overflows = &lane.accounts.overflows;
+    let seen = overflows.get();
+    let raised = counter
+        .force_overflow(here, pmu)
+        .ok_or(Obstacle::Counters(0))?;
+    let patience = sysreg::ticks_per_second() / PATIENCE_HZ;
+    for tries in 0u32.. {
+        let arrived = overflows.get() != seen;
+        let waited = Timer::Virtual.ticks_in_order().wrapping_sub(raised);
+        if arrived {
+            return Ok(Some(waited));
+        }
+        if !counter.is_overflowing(here, pmu) {
+            return Ok(None);
+        }
+        if waited > patience && tries > PATIENCE_TRIES {
+            break;
+        }
+    }
+    Err(Obstacle::Silent)
 }
 
 impl Obstacle {

@@ -5,7 +5,7 @@
 use super::{c, cpu::OnCpu, field::Field, pmu::Pmu};
 use crate::{
     abi::*,
-    arch::sysreg::{self, Timer},
+    arch::sysreg::{ThisPmu, Timer},
 };
 use core::ptr::{self, NonNull};
 use kernel::{
@@ -136,18 +136,32 @@ impl Counter {
     /// Makes this CPU-bound counter overflow, if it is on this CPU's PMU. Returns the tick count
     /// from just before.
     pub(crate) fn force_overflow(&self, here: &OnCpu, pmu: Pmu) -> Option<u64> {
-        let event = self.0.as_ptr();
+        self.while_loaded(here, pmu, |event, registers| {
+            event.set(&PERIOD_LEFT, 0);
+            let before = Timer::Virtual.ticks_in_order();
+            registers.set_overflow(event.index());
+            before
+        })
+    }
+
+    /// Whether this CPU-bound counter has an overflow that no handler has taken.
+    pub(crate) fn is_overflowing(&self, here: &OnCpu, pmu: Pmu) -> bool {
+        let flag = |event: Loaded, registers: ThisPmu| registers.overflows() >> event.index() & 1;
+        self.while_loaded(here, pmu, flag) == Some(1)
+    }
+
+    fn while_loaded<R>(
+        &self,
+        here: &OnCpu,
+        pmu: Pmu,
+        work: impl FnOnce(Loaded, ThisPmu) -> R,
+    ) -> Option<R> {
         here.undisturbed(|| {
-            // SAFETY: We own the event. It only moves by an interrupt on its CPU, so finding it in
-            // this CPU's table makes its period ours to write.
+            // SAFETY: We own the event. It only moves by an interrupt on its CPU, so once found in
+            // this CPU's table it stays there, and proves that the CPU has this PMU.
             unsafe {
-                let index = IDX.get_once(event);
-                (pmu.table().event(index)?.0 == self.0).then(|| {
-                    PERIOD_LEFT.set(event, 0);
-                    let before = Timer::Virtual.ticks_in_order();
-                    sysreg::ThisPmu::new().set_overflow(index);
-                    before
-                })
+                let event = pmu.table().event(IDX.get_once(self.0.as_ptr()))?;
+                (event.0 == self.0).then(|| work(event, ThisPmu::new()))
             }
         })
     }
