@@ -74,6 +74,6 @@ impl<'a> KernelSymbol<'a> {
 /// The functions in the text of /proc/kallsyms or a System.map. Other lines are skipped.
 pub fn parse_kallsyms(text: &str) -> impl Iterator<Item = KernelSymbol<'_>> {
     text.trim_start_matches('\u{feff}')
-        .lines()
+        .split(['\r', '\n'])
         .filter_map(KernelSymbol::parse)
 }

@@ -56,6 +56,7 @@ mod tests {
     fn spelling_makes_no_difference() {
         for text in [
             format!("\u{feff}{}", CLEAN.replace('\n', "\r\n\r\n")),
+            CLEAN.replace('\n', "\r"),
             CLEAN.replace("ffff", "  FFFF").replace("a0", "A0"),
             CLEAN.lines().rev().collect::<Vec<_>>().join("\n"),
             format!("# guest\n         U missing\n{CLEAN}"),
