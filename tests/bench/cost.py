@@ -21,7 +21,7 @@ TABLES = {
     "sqlite3": [f"{name}:sqlite3:1000:100000" for name in ("perf-default", *RECORDERS)],
     "periods": [
         f"{name}:loop:{period}:{samples}"
-        for period, samples in ((100, 50000), (10_000, 25000), (100_000, 12000))
+        for period, samples in ((100, 500_000), (10_000, 25000), (100_000, 12000))
         for name in ("perf-lifted", "pmi-chained")
     ],
     "memory": [f"pmi-chained:loop:1000:{samples}" for samples in (100_000, 1_000_000)],

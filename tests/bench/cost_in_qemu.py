@@ -75,8 +75,13 @@ def main(wanted):
         cases = [f"{name}:loop:1000:100000" for name in ("perf-lifted", "pmi-shared")]
         print_costs("shared, with one SPI a core", measure(cases, machine="spi"), UNIT)
     if not wanted or "cpus" in wanted:
-        for smp in (2, 8):
-            print_costs(f"{smp} vCPUs", measure(["pmi-chained:loop:1000:100000"], smp=smp), UNIT)
+        # With several vCPUs the emulated clock now and then leaps, so take the median of three.
+        cases = ["pmi-chained:loop:1000:100000"] * 3
+        for smp in (2, 4, 8):
+            lines_by_time = sorted(
+                measure(cases, smp=smp), key=lambda line: Measurement.parse(line).sampled_ns
+            )
+            print_costs(f"{smp} vCPUs", lines_by_time[1:2], UNIT)
     if not wanted or "registers" in wanted:
         rows = [[PROFILERS[name], f"{accesses(name):.1f}"] for name in (*RECORDERS, "floor")]
         print_table("registers", ["Profiler", "PMU register accesses a sample"], rows)
