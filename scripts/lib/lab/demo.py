@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import debian, products, vm
+from . import debian, guest_root, products, vm
 from .cache import CHECKOUT, LabError, cached, output
 from .machine import Machine
 
@@ -26,13 +26,15 @@ def _sql() -> Path:
 
 def run(share: Path, echo: Callable[[bytes, bytes], None] | None = None) -> vm.Result:
     """Leaves the recording and the flame graph in `share`."""
-    # Much of preparing the kernel waits for the network or uses one core.
+    # Much of the rest waits for the network or uses one core.
     with ThreadPoolExecutor() as pool:
         tools = pool.submit(products.guest_tools)
-        vm.get_kernel("debian")
+        products.module(vm.get_kernel("debian"))
+        products.workloads()
+        guest_root.debian_root()
+        share.mkdir(parents=True, exist_ok=True)
+        shutil.copy(_sql(), share)
         tools.result()
-    share.mkdir(parents=True, exist_ok=True)
-    shutil.copy(_sql(), share)
     boot = vm.Boot("debian", Machine(smp=1, exact=True), timeout=900, share=share)
     return vm.run(boot, (SOURCES / "tour.sh").read_text(), echo)
 
