@@ -8,8 +8,8 @@ ccflags-y := -I$(obj)
 rustflags-remove-y := -Cforce-frame-pointers=y
 RUSTFLAGS_src/pmi_samples.o := -Cforce-frame-pointers=non-leaf
 
-# What kernel::bindings lacks, and nothing that it has.
-pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 \
+# What kernel::bindings lacks, and nothing that it has. Unformatted, since rustfmt may be absent.
+pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 --formatter none \
 	--no-layout-tests --no-doc-comments --no-recursive-allowlist --no-prepend-enum-name \
 	--allowlist-item 'pmi_.*|PMI_.*' \
 	--allowlist-function 'perf_event_(period|release_kernel)|perf_allow_kernel' \
@@ -34,7 +34,9 @@ $(obj)/bindings_generated.rs: $(src)/src/sys/shim.h FORCE
 
 # The shim asserts that the C compiler agrees with every offset and size that libclang gave.
 quiet_cmd_pmi_layout = GEN     $@
-      cmd_pmi_layout = sed -En 's/^pub const (PMI_\w+): pmi_layout = ([0-9]+);/static_assert(\1 == \2);/p' $< >$@; test -s $@
+      cmd_pmi_layout = tr ';' '\n' <$< | \
+	sed -En 's/.*pub const (PMI_\w+) *: *pmi_layout *= *([0-9]+) *$$/static_assert(\1 == \2);/p' >$@; \
+	test -s $@
 
 $(obj)/layout_generated.h: $(obj)/bindings_generated.rs FORCE
 	$(call if_changed,pmi_layout)
