@@ -69,6 +69,8 @@ def root(tmp_path_factory):
     )
     (root.path / "dist").mkdir()
     root.run(f"apt-get update; {APT} gcc-aarch64-linux-gnu linux-headers-{root.release}:arm64")
+    # DKMS runs depmod only where a kernel's image has left this file.
+    (root.path / "lib/modules" / root.release / "modules.dep").touch()
     return root
 
 
