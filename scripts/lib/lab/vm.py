@@ -63,6 +63,9 @@ def _export(tag: str, folder: Path, options: str = "") -> list[str]:
 def _arguments(boot: Boot, job: Path) -> list[str]:
     booted = get_kernel(boot.kernel)
     line = "console=ttyAMA0 loglevel=5 panic=-1 oops=panic"
+    # QEMU 11 can leave a CPU in a spinlock's WFE for ever, if a pseudo-NMI came just before it.
+    # The timer's event stream, which distributions turn on, ends the wait.
+    line += " clocksource.arm_arch_timer.evtstrm=1"
     if booted.patched and boot.machine.kind == "spi":
         line += " arm_pmu.share_irq=1"
     tree = boot.machine.device_tree(job)
