@@ -5,7 +5,9 @@ import functools
 import json
 import subprocess
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 from lab import guest_root, products, vm
 from lab.cache import CHECKOUT
@@ -149,3 +151,8 @@ def symbols(elf):
     listing = subprocess.check_output(["aarch64-linux-gnu-nm", "-S", elf], text=True)
     rows = (line.split() for line in listing.splitlines())
     return {r[3]: range(int(r[0], 16), int(r[0], 16) + int(r[1], 16)) for r in rows if len(r) == 4}
+
+
+def usual_rate(samples):
+    """Samples a second, from the median interval, so that time off the CPU does not count."""
+    return 1e9 / median(later["time"] - earlier["time"] for earlier, later in pairwise(samples))

@@ -20,6 +20,10 @@ pub(super) unsafe extern "C" fn on_overflow(
 ) {
     // SAFETY: By the caller's promise.
     let (loaded, mut tap, at) = unsafe { take(event, registers) };
+    if loaded.is_throttled() {
+        // SAFETY: By the caller's promise, and our tap is not used again.
+        return unsafe { serve(event, data, registers) };
+    }
     loaded.unthrottle();
 
     // arm-pmu has added the counter up, and reloaded it for the same period less the skid.
@@ -67,6 +71,7 @@ unsafe extern "C" fn serve(
 ) {
     // SAFETY: By the caller's promise.
     let (event, tap, at) = unsafe { take(event, registers) };
+    event.unthrottle();
     // arm-pmu does not shorten the new period by a skid of a whole period or more.
     let (weight, (period, left)) = (event.count(), event.period());
     let skid = match period.wrapping_sub(left) {

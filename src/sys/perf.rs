@@ -291,9 +291,22 @@ impl Loaded {
         self.set(&NOTE, note);
     }
 
+    /// Whether perf has just stopped the counter. It does so at every overflow once its rate limit
+    /// has sunk to one sample a tick.
+    #[inline(always)]
+    pub(crate) fn is_throttled(self) -> bool {
+        // perf's mark is all ones, and a real count never reaches the top bit.
+        (self.get(&INTERRUPTS) as i64) < 0
+    }
+
     /// Opts out of perf's throttling, for which the governor stands in.
     #[inline(always)]
     pub(crate) fn unthrottle(self) {
+        if self.is_throttled() {
+            // SAFETY: The event is on this CPU's PMU with interrupts masked, and perf has stopped
+            // it. perf restarts its own events from the same handler, to change their periods.
+            unsafe { c::pmi_event_start(self.0.as_ptr()) };
+        }
         self.set(&INTERRUPTS, 0);
     }
 

@@ -56,6 +56,11 @@ struct arm_pmu *pmi_event_pmu(struct perf_event *event)
 	return event->pmu->task_ctx_nr == perf_hw_context ? to_arm_pmu(event->pmu) : NULL;
 }
 
+void pmi_event_start(struct perf_event *event)
+{
+	event->pmu->start(event, 0);
+}
+
 struct pmi_family pmi_event_family(struct perf_event *event)
 {
 	struct pmi_family family;

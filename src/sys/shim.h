@@ -143,6 +143,7 @@ struct pmi_hypervisor {
 struct perf_event *pmi_event_create(const struct pmi_attr *attr, u32 cpu, struct task_struct *task,
 				    pmi_callback callback, void *context);
 struct arm_pmu *pmi_event_pmu(struct perf_event *event);
+void pmi_event_start(struct perf_event *event);
 struct pmi_family pmi_event_family(struct perf_event *event);
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu);
 struct pmi_hypervisor pmi_hypervisor(void);

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import symbols
+from support import symbols, usual_rate
 
 N = 10_000_000
 #: Each way to choose periods. The first three take every overflow.
@@ -32,6 +32,9 @@ def run(guest, delivery):
         f"pmi record -e cycles:u,instructions:u -c 10000 -o both -- loop {N}",
         "pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
         "cat /proc/sys/kernel/perf_event_max_sample_rate >rate-limit",
+        # At this limit perf stops an event at every overflow that it sees.
+        "echo 1 >/proc/sys/kernel/perf_event_max_sample_rate",
+        record.format("limited", MODES["10000"], N),
     ]
     return guest("\n".join(script), exact=True, **delivery)
 
@@ -53,6 +56,12 @@ def test_a_loop_gives_its_length_over_the_period(run, period):
     assert len(samples) == approx(N / period, rel=0.01)
     assert {s["mode"] for s in samples} == {"user"}
     assert run.dump(str(period)).summary["lost"] == 0
+
+
+def test_perfs_lowest_rate_limit_costs_no_sample(run):
+    samples = in_loop(run, "limited")
+    assert len(samples) == approx(N / 10_000, rel=0.01)
+    assert sum(s["period"] for s in samples) == approx(N, rel=0.01)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -82,8 +91,7 @@ def test_the_governor_holds_a_quarter_by_default_and_says_so(run):
 
 
 def test_a_rate_is_held(run):
-    samples = in_loop(run, "rate")[-100:]
-    assert 1e9 * 99 / (samples[-1]["time"] - samples[0]["time"]) == approx(20_000, rel=0.05)
+    assert usual_rate(in_loop(run, "rate")[-100:]) == approx(20_000, rel=0.05)
 
 
 def test_jitter_varies_the_period_and_visits_both_instructions(run):

@@ -7,7 +7,7 @@ from statistics import mean
 
 import pytest
 from pytest import approx
-from support import pmi, symbols
+from support import pmi, symbols, usual_rate
 
 SCRIPT = r"""
 exact="--max-overhead 100 -e cycles:u -c 10000"
@@ -136,8 +136,7 @@ def test_jitter_varies_the_period_and_keeps_the_sum(run):
 
 
 def test_a_frequency_is_held_and_is_the_default(run):
-    times = [sample["time"] for sample in run.dump("rate.data").samples][-200:]
-    assert (len(times) - 1) * 1e9 / (times[-1] - times[0]) == approx(20000, rel=0.2)
+    assert usual_rate(run.dump("rate.data").samples[-200:]) == approx(20000, rel=0.05)
     metadata = run.dump("default.data").records[0]
     assert metadata["frequency"] and metadata["events"][0]["period"] == 4000
 

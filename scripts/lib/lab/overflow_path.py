@@ -18,8 +18,8 @@ ALLOWED = re.compile(
     # Only once the stack is already corrupt.
     r"|__stack_chk_fail"
 )
-#: The one function that may call through a pointer. It calls arm-pmu's own handler.
-RELAY = re.compile(r".*chained\d+handle_rest")
+#: The functions that may call through a pointer: to arm-pmu's handler, and to its `start`.
+RELAY = re.compile(r".*chained\d+handle_rest|pmi_event_start")
 
 FUNCTION = re.compile(r"^[0-9a-f]+ <(.+)>:$")
 BRANCH = re.compile(r"\t(?:b|bl|b\.\w+|[ct]bn?z)\t.*<([^>+]+)[^>]*>")
