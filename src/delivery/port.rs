@@ -175,6 +175,8 @@ impl Tap<'_> {
     pub(super) unsafe fn of(event: Loaded) -> Self {
         // SAFETY: The context is in a hub that outlives the event, and is not written meanwhile.
         let Context { hub, index } = unsafe { event.context().cast::<Context>().read() };
+        // SAFETY: A context holds its own position among the hub's `MAX_EVENTS`.
+        unsafe { core::hint::assert_unchecked(index < MAX_EVENTS) };
         Self {
             hub,
             index,

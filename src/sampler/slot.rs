@@ -32,8 +32,9 @@ struct Mark {
     tenure: Tenure,
 }
 
-// So aligned, its size is a power of two, and the plain path finds it with a shift.
-#[repr(align(64))]
+// So aligned, its size is a power of two, and the plain path finds it with a shift. What that path
+// reads comes first.
+#[repr(C, align(64))]
 pub(super) struct Slot {
     pub(super) user: Shortcut,
     pub(super) kernel: Shortcut,
