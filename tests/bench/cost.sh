@@ -30,6 +30,16 @@ clean_up() {
 }
 trap 'clean_up; rm -r "$work"' EXIT
 
+# PROGRAM: copies it, its loader and its libraries to local/. In QEMU they are the host's files, and
+# the clock leaps while the guest waits for one.
+copy_here() {
+	mkdir local
+	{
+		command -v "$1"
+		LD_TRACE_LOADED_OBJECTS=1 "$1" | grep -o '/[^ ]*'
+	} | while read -r file; do cp -L "$file" local; done
+}
+
 # PROFILER COMMAND...: runs the command, and sets `kept` to the samples in `data`.
 profile() {
 	profiler=$1
@@ -66,9 +76,13 @@ END
 	case $workload in
 	loop) set -- loop $((period * samples)) ;;
 	calls) set -- calls $((period * samples)) ;;
-	sqlite3) set -- sqlite3 :memory: "create table t as with recursive c(x) as (select 1 union all
-		select x + 1 from c limit $((period * samples / 6000))) select x, x * 7919 % 65521 y from c;
-		create index i on t(y)" ;;
+	sqlite3)
+		[ -d local ] || copy_here sqlite3
+		set -- local/ld-linux* --library-path local local/sqlite3 :memory: "create table t as
+			with recursive c(x) as (select 1 union all select x + 1 from c
+			limit $((period * samples / 6000))) select x, x * 7919 % 65521 y from c;
+			create index i on t(y)"
+		;;
 	esac
 	if [ "$workload:$period:$samples" != "${measured:-}" ]; then
 		measured=$workload:$period:$samples
