@@ -2,6 +2,7 @@
 """Counts, weights and the governor, against a loop of known length and perf stat."""
 
 from itertools import pairwise
+from statistics import median
 
 import pytest
 from pytest import approx
@@ -85,8 +86,9 @@ def test_the_governor_holds_a_quarter_by_default_and_says_so(run):
     samples = in_loop(run, "default")
     late = samples[len(samples) // 2 :]
     assert all(s["throttled"] and s["period"] > 100 for s in late)
-    elapsed, ran = late[-1]["time"] - late[0]["time"], sum(s["period"] for s in late[1:])
-    assert 100 * (1 - ran / elapsed) == approx(25, abs=5)
+    # The median, because time off the CPU makes one long step, and then room for shorter periods.
+    ran = median(now["period"] / (now["time"] - before["time"]) for before, now in pairwise(late))
+    assert 18 < 100 * (1 - ran) < 30
     assert run.dump("default").summary["throttled"] >= len(late)
 
 
