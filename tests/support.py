@@ -153,6 +153,15 @@ def symbols(elf):
     return {r[3]: range(int(r[0], 16), int(r[0], 16) + int(r[1], 16)) for r in rows if len(r) == 4}
 
 
+def name_in(ranges):
+    """A function from a hexadecimal PC to the name of its range, or None."""
+    return lambda pc: next((name for name, at in ranges.items() if int(pc, 16) in at), None)
+
+
+def namer(run, program):
+    return name_in(symbols(run.root / "bin" / program))
+
+
 def usual_rate(samples):
     """Samples a second, from the median interval, so that time off the CPU does not count."""
     return 1e9 / median(later["time"] - earlier["time"] for earlier, later in pairwise(samples))

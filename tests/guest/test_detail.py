@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""Traces, stacks and windows, against QEMU's execution log and known programs."""
+"""Traces and windows, against QEMU's execution log and known programs."""
 
 import re
 import subprocess
@@ -8,15 +8,11 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import symbols
+from support import namer
 
 EVERY = "pmi record -e cycles:u --max-overhead 100"
 SCRIPT = f"""
 for period in 1 2 3; do {EVERY} -c $period -o trace$period -- trace; done
-{EVERY} -c 10000 -g -o user -- calls 2000000
-{EVERY} -c 10000 -g --stack-depth 2 -o shallow -- calls 200000
-pmi record -e cycles -c 5003 --jitter --max-overhead 100 -g -o mixed -- calls 8000 syscalls
-grep -E ' [tT] (el0t_64_sync|el0_svc|do_el0_svc)$' -A1 /proc/kallsyms | grep -v '^--' >kallsyms
 perf stat -x, -o beside -e instructions:u -- \\
     {EVERY} -c 20000 --window 500 --companion instructions:u -o windows -- phases
 perf stat -x, -o alone -e instructions:u -- {EVERY} -c 20000 -o plain -- phases
@@ -26,13 +22,8 @@ perf stat -x, -o alone -e instructions:u -- {EVERY} -c 20000 -o plain -- phases
 
 @pytest.fixture(scope="module")
 def run(guest, delivery):
-    # This core has pointer authentication and 64-bit event counters.
+    # This core has 64-bit event counters.
     return guest(SCRIPT, exact=True, cpu="max,pauth-impdef=on,sve=off,sme=off", **delivery)
-
-
-def namer(run, program):
-    ranges = symbols(run.root / "bin" / program)
-    return lambda pc: next((name for name, at in ranges.items() if int(pc, 16) in at), None)
 
 
 def executed(program):
@@ -65,36 +56,6 @@ def test_exclusive_loops_finish_at_other_short_periods(run, period):
     total = sum(s["period"] for s in run.dump(f"trace{period}").samples)
     length = len(executed(run.root / "bin/trace"))
     assert length - 20 <= total < 2 * length
-
-
-def test_user_stacks_are_the_call_chain_without_signatures(run):
-    name = namer(run, "calls")
-    stacks = [s["stack"] for s in run.dump("user").samples if name(s["pc"]) == "leaf"]
-    assert len(stacks) == approx(200, abs=2)
-    for stack in stacks:
-        assert [name(pc) for pc in stack["user"][:4]] == ["inner", "middle", "outer", "main"]
-        assert not stack["kernel"] and not stack["truncated"]
-
-
-def test_a_stack_stops_at_its_depth_and_says_so(run):
-    name = namer(run, "calls")
-    stack = [s["stack"] for s in run.dump("shallow").samples if name(s["pc"]) == "leaf"][0]
-    assert [name(pc) for pc in stack["user"]] == ["inner", "middle"] and stack["truncated"]
-
-
-def test_stacks_run_through_the_kernel_into_user_code(run):
-    rows = [line.split() for line in run.text("kallsyms").splitlines()]
-    kernel = {a[2]: range(int(a[0], 16), int(b[0], 16)) for a, b in pairwise(rows)}
-    name = namer(run, "calls")
-    stacks = [s["stack"] for s in run.dump("mixed").samples if s["mode"] == "kernel"]
-    calls = [s for s in stacks if s["user"] and name(s["user"][0]) == "leaf"]
-    assert len(calls) > 100
-    for stack in calls:
-        assert [name(pc) for pc in stack["user"][1:5]] == ["inner", "middle", "outer", "main"]
-    chain = ["do_el0_svc", "el0_svc", "el0t_64_sync"]
-    seen = [[n for pc in s["kernel"] for n in chain if int(pc, 16) in kernel[n]] for s in calls]
-    assert seen.count(chain) > 10
-    assert all(names == chain[len(chain) - len(names) :] for names in seen)
 
 
 def test_windows_count_the_instructions_inside_them(run):
