@@ -48,7 +48,7 @@ def test_perf_report_gives_our_totals_and_names(board, export):
     assert perf_rows(board, path, "comm") == ours
     theirs = perf_rows(board, path, "sym", "--kallsyms", board / "kallsyms")
     rows = {row["symbol"]: row for row in board.rows("calls", "symbol")}
-    for name in ("[.] heavy", "[.] light", "[.] spin", "[k] vfs_read"):
+    for name in ("[.] heavy", "[.] light", "[.] spin", "[k] __arch_clear_user"):
         assert theirs[name] == (rows[name[4:]]["samples"], rows[name[4:]]["weight"])
 
 

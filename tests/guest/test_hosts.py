@@ -71,11 +71,11 @@ def test_k1_period_one_everywhere_leaves_a_machine_that_answers(guest, delivery,
 @pytest.mark.parametrize("name", ["chained", "perf"])
 def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
     script = """
-    pmi record -a -e cycles:k -c 10007 -g -- sh -c 'for i in $(seq 30); do loop 1; done'
+    pmi record -a -e cycles:k -c 10007 -g -- sh -c 'for i in $(seq 100); do loop 1; done'
     pmi report --by symbol --json >report
     """
     with_nmi = guest(script, append=PSEUDO_NMI, load=f"delivery={name}", exact=True, kernel="virt")
-    rows = {row["symbol"] for row in with_nmi.json("report")["rows"]}
+    rows = with_nmi.json("report")["rows"]
     # These only ever run with interrupts masked.
     masked = {
         "update_curr",
@@ -84,7 +84,7 @@ def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
         "update_load_avg",
         "update_rq_clock",
     }
-    assert rows & masked
+    assert sum(row["samples"] for row in rows if row["symbol"] in masked) > 5
     assert any(len(s["stack"]["kernel"]) > 3 for s in with_nmi.dump().samples)
 
 

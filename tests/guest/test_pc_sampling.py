@@ -37,7 +37,7 @@ modprobe pmi_samples pcsr=dt
 poll guest
 debug 0xa8 0x90000000
 poll host -F 4000
-poll jitter -F 4000 --jitter
+pmi record --source pcsr -o jitter.data -C 1 -F 4000 --jitter -- usleep 400000
 poll fastest -F 1000000 --ring-size 4096
 attempt all pmi record --source pcsr -a -o all.data -- usleep 20000
 debug 0x314 0; poll off
