@@ -16,7 +16,7 @@ vmm spin 0x1000 1000000 -name web &
 until ls -l /proc/$!/fd | grep -q vcpu; do usleep 1000; done
 top="pmi top -c 100003 --delay 0.1"
 
-$top --iterations 3 --json >functions.json
+$top --iterations 8 --json >functions.json
 $top --iterations 1 --json --by vm --guest >vms.json
 $top --iterations 1 --by process --limit 2 >processes.txt
 ./terminal spin p PID v web ' ' resume q -- $top >screens
@@ -58,11 +58,13 @@ def test_the_terminal_is_given_back(board, name):
 
 
 def test_each_interval_has_only_its_own_samples(board):
-    # The second interval is longer, by the time that it took to load symbols for the first.
-    *_, third = map(json.loads, board.text("functions.json").splitlines())
+    # An interval is longer by the time that it took to load new symbols for the one before.
+    _, *later = map(json.loads, board.text("functions.json").splitlines())
+    shortest = min(later, key=lambda interval: interval["events"][0]["weight"])
+    assert len(later) == 7
     # An emulated cycle lasts a nanosecond.
-    assert third["events"][0]["weight"] == approx(100_000_000, rel=0.2)
-    found = {row["symbol"]: row["percent"] for row in third["rows"]}
+    assert shortest["events"][0]["weight"] == approx(100_000_000, rel=0.2)
+    found = {row["symbol"]: row["percent"] for row in shortest["rows"]}
     assert (found["spin"], found["[guest]"]) == approx((48, 48), abs=10)
 
 
