@@ -16,6 +16,8 @@ from lab.machine import Machine
 #: The machine on which each delivery can load.
 DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
+#: A core with pointer authentication and 64-bit event counters.
+RECENT_CPU = "max,pauth-impdef=on,sve=off,sme=off"
 
 #: Shell that fails if the debug kernel has leaked. An object must be five seconds old, and
 #: unchanged in two scans.

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import namer
+from support import RECENT_CPU, namer
 
 EVERY = "pmi record -e cycles:u --max-overhead 100"
 SCRIPT = f"""
@@ -22,8 +22,7 @@ perf stat -x, -o alone -e instructions:u -- {EVERY} -c 20000 -o plain -- phases
 
 @pytest.fixture(scope="module")
 def run(guest, delivery):
-    # This core has 64-bit event counters.
-    return guest(SCRIPT, exact=True, cpu="max,pauth-impdef=on,sve=off,sme=off", **delivery)
+    return guest(SCRIPT, exact=True, cpu=RECENT_CPU, **delivery)
 
 
 def executed(program):

@@ -27,7 +27,8 @@ TREE = f"""/ {{
 COMMON = f"""
 debug() {{ devmem $(({DEBUG} + $1)) 32 $2; }}
 pmu() {{ devmem $(({PMU} + $1)) 32 $2; }}
-poll() {{ name=$1; shift; pmi record --source pcsr -o $name.data -C 1 "$@" -- usleep 50000; }}
+span=50000
+poll() {{ name=$1; shift; pmi record --source pcsr -o $name.data -C 1 "$@" -- usleep $span; }}
 debug 0xfbc 0x47706a15; debug 0xfc8 3; debug 0x314 1
 debug 0xa0 {KERNEL & 0xFFFFFFFF}; debug 0xac {KERNEL >> 32}; debug 0xa8 0x90000107
 """
@@ -37,7 +38,7 @@ modprobe pmi_samples pcsr=dt
 poll guest
 debug 0xa8 0x90000000
 poll host -F 4000
-pmi record --source pcsr -o jitter.data -C 1 -F 4000 --jitter -- usleep 400000
+(span=400000; poll jitter -F 4000 --jitter)
 poll fastest -F 1000000 --ring-size 4096
 attempt all pmi record --source pcsr -a -o all.data -- usleep 20000
 debug 0x314 0; poll off

@@ -6,10 +6,8 @@ from statistics import mode
 
 import pytest
 from pytest import approx
-from support import PSEUDO_NMI, name_in, namer
+from support import PSEUDO_NMI, RECENT_CPU, name_in, namer
 
-#: This core has pointer authentication.
-CPU = "max,pauth-impdef=on,sve=off,sme=off"
 #: A system call's way into the kernel, innermost first, and an interrupt's from the kernel.
 ENTRY = ["do_el0_svc", "el0_svc", "el0t_64_sync"]
 INTERRUPT = "el1h_64_irq"
@@ -26,7 +24,7 @@ SCRIPT = f"""
 
 @pytest.fixture(scope="module")
 def run(guest, delivery):
-    return guest(SCRIPT, exact=True, cpu=CPU, **delivery)
+    return guest(SCRIPT, exact=True, cpu=RECENT_CPU, **delivery)
 
 
 def system_calls(run):
@@ -76,7 +74,7 @@ def test_stacks_run_through_the_kernel_into_user_code(run):
 def test_stacks_cross_an_interrupt_into_the_call_that_it_stopped(guest):
     # As an NMI, at a period shorter than the timer's handler, we sample inside every tick.
     script = f"{RECORD} -e cycles -c 997 -o mixed -- calls 80000 syscalls; {KALLSYMS} >kallsyms"
-    run = guest(script, exact=True, cpu=CPU, append=PSEUDO_NMI)
+    run = guest(script, exact=True, cpu=RECENT_CPU, append=PSEUDO_NMI)
     nested = [s["kernel"] for s in system_calls(run) if INTERRUPT in s["kernel"]]
     assert len(nested) > 5
     for frames in nested:
