@@ -41,7 +41,7 @@ def cpus_sampled(run, name="pmi.data"):
     return {sample["cpu"] for sample in run.dump(name).samples}
 
 
-def test_b5_two_pmus_are_both_sampled_and_labelled(guest):
+def test_two_pmus_are_both_sampled_and_labelled(guest):
     script = f"{EXAMINE}\npmi report --json --by cluster,cpu >report"
     run = guest(script, load=None, machine="clusters", append="kvm-arm.mode=protected")
     names = ["armv8_cortex_a53", "armv8_cortex_a72"]
@@ -65,7 +65,7 @@ def test_b5_two_pmus_are_both_sampled_and_labelled(guest):
             (FIRST_SPI, FIRST_SPI),
         ),
     ],
-    ids=["b5_a_cluster_without_a_node", "b7_one_spi_listed_once"],
+    ids=["a_cluster_without_a_node", "one_spi_listed_once"],
 )
 def test_a_cpu_that_no_pmu_covers_is_unsupported_and_not_zero(guest, node, spis):
     # The closing check of perf must run on the CPU that can count.
@@ -93,7 +93,7 @@ def test_a_cpu_that_no_pmu_covers_is_unsupported_and_not_zero(guest, node, spis)
     ],
     ids=["pmu_off", "no_node"],
 )
-def test_b6_no_pmu_is_named(guest, machine, cause):
+def test_no_pmu_is_named(guest, machine, cause):
     run = guest(EXAMINE, load=None, **machine)
     bare, loaded = failures(run)
     assert (loaded["cpus"], loaded["detail"]) == ([0, 1], f"unsupported: {cause}")
@@ -103,7 +103,7 @@ def test_b6_no_pmu_is_named(guest, machine, cause):
         assert attempt.status != 0 and "PMU" in attempt.stderr
 
 
-def test_b6_a_pmu_without_an_interrupt_counts_but_does_not_sample(guest):
+def test_a_pmu_without_an_interrupt_counts_but_does_not_sample(guest):
     run = guest(EXAMINE, load=None, dts=pmu_nodes('pmu-0 { compatible = "arm,armv8-pmuv3"; };'))
     for failed in failures(run):
         assert failed["cpus"] == [0, 1] and "no overflow interrupt" in failed["detail"]
@@ -116,7 +116,7 @@ def test_b6_a_pmu_without_an_interrupt_counts_but_does_not_sample(guest):
 @pytest.mark.parametrize(
     "real", [FIRST_SPI + 9, FIRST_SPI], ids=["wrong_number", "one_spi_for_all"]
 )
-def test_b7_a_silent_interrupt_is_found_with_its_cpus(guest, real):
+def test_a_silent_interrupt_is_found_with_its_cpus(guest, real):
     dts, spis = pmu_nodes(pmu_node("pmu-0", "arm,armv8-pmuv3", range(2))), (FIRST_SPI, real)
     run = guest(EXAMINE, load=None, dts=dts, spis=spis)
     for failed in failures(run):
@@ -129,7 +129,7 @@ def test_b7_a_silent_interrupt_is_found_with_its_cpus(guest, real):
 @pytest.mark.parametrize(
     ("machine", "cause"), [("ppi", "PPI"), ("clusters", "arm_pmu.share_irq")], ids=["ppi", "spi"]
 )
-def test_b8_a_line_that_cannot_be_shared_fails_the_load(guest, machine, cause):
+def test_a_line_that_cannot_be_shared_fails_the_load(guest, machine, cause):
     script = """
         attempt load insmod /pmi_samples.ko delivery=shared
         dmesg | grep pmi_samples: >log

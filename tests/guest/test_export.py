@@ -175,7 +175,7 @@ def test_bolt_reads_its_file(board, export, tmp_path):
     assert max(map(int, re.findall(r"Exec Count : (\d+)", text))) > 1000
 
 
-def test_r10_a_name_stays_text_in_every_export(board, export):
+def test_a_name_stays_text_in_every_export(board, export):
     assert {len(stack) for stack in folded(export("nasty", "folded", "--symbol", "heavy"))} == {3}
     stacks = firefox_stacks(json.loads(export("nasty", "firefox").read_text()))
     assert NASTY_TEXT in {stack[0] for stack in stacks}

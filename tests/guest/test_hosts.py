@@ -37,7 +37,7 @@ def beside_perf(guest, delivery):
 
 
 @pytest.mark.parametrize("ours, perfs", [("first", "inside"), ("second", "outside")])
-def test_b1_perf_and_pmi_both_get_their_samples(beside_perf, delivery, ours, perfs):
+def test_perf_and_pmi_both_get_their_samples(beside_perf, delivery, ours, perfs):
     recording = beside_perf.dump(ours)
     loop = {r["pid"] for r in recording.records if r["type"] == "comm" and r["name"] == "loop"}
     assert sum(s["pid"] in loop for s in recording.samples) == approx(N / 100_000, rel=0.05)
@@ -53,7 +53,7 @@ def test_only_the_shared_handler_is_in_proc_interrupts(beside_perf, delivery):
 
 
 @pytest.mark.parametrize("overhead", [25, 100])
-def test_k1_period_one_everywhere_leaves_a_machine_that_answers(guest, delivery, overhead):
+def test_period_one_everywhere_leaves_a_machine_that_answers(guest, delivery, overhead):
     script = f"""
     pmi record -a -e cycles -c 1 --max-overhead {overhead} -- sh -c 'touch began; sleep 1000' &
     while [ ! -e began ]; do sleep 0.1; done
@@ -69,7 +69,7 @@ def test_k1_period_one_everywhere_leaves_a_machine_that_answers(guest, delivery,
 
 
 @pytest.mark.parametrize("name", ["chained", "perf"])
-def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
+def test_an_nmi_samples_code_that_masks_interrupts(guest, name):
     script = """
     pmi record -a -e cycles:k -c 10007 -g -- sh -c 'for i in $(seq 100); do loop 1; done'
     pmi report --by symbol --json >report
@@ -96,7 +96,7 @@ def test_k6_an_nmi_samples_code_that_masks_interrupts(guest, name):
     ],
     ids=["idle", "suspend"],
 )
-def test_b4_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, proof):
+def test_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, proof):
     script = f"""
     burst='taskset 1 loop 100000000'
     pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; {sleep}; $burst"
@@ -109,7 +109,7 @@ def test_b4_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, p
     assert len(bursts) == 2 and bursts <= {s["pid"] for s in recording.samples}
 
 
-def test_b3_a_cpu_that_was_offline_at_load_is_sampled(guest, delivery):
+def test_a_cpu_that_was_offline_at_load_is_sampled(guest, delivery):
     script = f"""
     echo 0 >/sys/devices/system/cpu/cpu1/online
     modprobe pmi_samples {delivery["load"]}

@@ -155,7 +155,7 @@ def test_jitter_spreads_the_polls(nvhe):
     assert [low, high] == approx([218_750, 281_250], rel=0.08)
 
 
-def test_k5_the_highest_rate_into_the_smallest_ring_still_balances(nvhe):
+def test_the_highest_rate_into_the_smallest_ring_still_balances(nvhe):
     assert nvhe.dump("fastest.data").summary["overflows"] > 1000
 
 
@@ -172,7 +172,7 @@ def test_power_and_cpus_are_held_only_while_polling(disturbed):
     assert disturbed.text("power_after").split() == ["0x00000000"] * 2
 
 
-def test_b4_polling_goes_on_after_a_suspend(disturbed):
+def test_polling_goes_on_after_a_suspend(disturbed):
     low_words = {pc & 0xFFFF for _, pc, _, _ in seen(disturbed, "suspend")}
     assert low_words == {0x1000, 0x2000}
 

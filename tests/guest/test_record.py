@@ -238,27 +238,27 @@ def test_a_refused_run_starts_no_command_and_touches_no_file(run):
     assert not [name for name in run.text("listing").split() if name == "ran" or name[0] == "."]
 
 
-def test_b2_the_tool_says_how_many_counters_are_free(run):
+def test_the_tool_says_how_many_counters_are_free(run):
     attempt = run.attempt("greedy")
     assert attempt.status == 1
     assert "cpu 0: 7 events need 7 counters, but 6 are free; drop an event" in attempt.stderr
 
 
-def test_b10_an_event_that_the_core_lacks_is_an_error(run):
+def test_an_event_that_the_core_lacks_is_an_error(run):
     lacking, unlisted, preset = map(run.attempt, ("lacking", "unlisted", "preset"))
     assert lacking.status == 1 and "event l1d_cache:u is not supported on CPU 0" in lacking.stderr
     assert unlisted.status == 1 and "event r99:u never overflowed" in unlisted.stderr
     assert preset.status == 0 and "leaving out" in preset.stderr
 
 
-def test_r9_the_old_file_is_kept_and_the_new_one_is_the_users(run):
+def test_the_old_file_is_kept_and_the_new_one_is_the_users(run):
     assert run.text("sudo.data.old") == "earlier\n"
     assert run.text("sudo.mode") == "1000 1000 600\n"
     head = run.attempt("head")
     assert (head.status, head.stderr) == (0, "") and head.stdout.startswith("# pmi record")
 
 
-def test_r8_a_full_disk_fails_and_what_was_written_is_readable(run):
+def test_a_full_disk_fails_and_what_was_written_is_readable(run):
     attempt = run.attempt("full")
     assert attempt.status == 1 and "No space left" in attempt.stderr
     dumped = pmi("dump", "--json", "-i", run / "full.data", check=False)

@@ -101,7 +101,7 @@ def mapping_of_each_sample(recording):
     return found
 
 
-def test_r1_every_sample_of_short_processes_has_its_mapping(run, loop_id):
+def test_every_sample_of_short_processes_has_its_mapping(run, loop_id):
     recording = run.dump("family.data")
     paths = [mapping["path"] for mapping in mapping_of_each_sample(recording)]
     assert set(paths) <= {"/bin/loop", "/bin/busybox"} and paths.count("/bin/loop") > 250
@@ -112,7 +112,7 @@ def test_r1_every_sample_of_short_processes_has_its_mapping(run, loop_id):
     assert recording.summary["sideband_lost"] == 0
 
 
-def test_r2_r5_a_running_process_is_described_and_its_deleted_file_saved(run, loop_id):
+def test_a_running_process_is_described_and_its_deleted_file_saved(run, loop_id):
     recording, pid = run.dump("attached.data"), int(run.text("running"))
     assert {sample["pid"] for sample in recording.samples} == {pid}
     (mapping,) = select(recording, "mmap", pid=pid, path="/tmp/doomed", time=0)
@@ -132,7 +132,7 @@ def test_the_recording_ends_with_its_target(run, spin):
     assert sum(int(sample["pc"], 16) in spin for sample in samples) == approx(100, abs=2)
 
 
-def test_r3_the_vdso_is_saved(run):
+def test_the_vdso_is_saved(run):
     recording = run.dump("family.data")
     (image,) = select(recording, "binary")
     assert image["path"] == "[vdso]" and image["build_id"]
@@ -140,13 +140,13 @@ def test_r3_the_vdso_is_saved(run):
     assert {(m["binary"], m["length"]) for m in mappings} == {(image["id"], image["size"])}
 
 
-def test_r4_a_containers_file_is_saved_and_not_the_hosts(run, loop_id):
+def test_a_containers_file_is_saved_and_not_the_hosts(run, loop_id):
     (mapping,) = select(run.dump("container.data"), "mmap", path="/bin/vmm")
     assert mapping["foreign"] and mapping["build_id"] == loop_id and mapping["binary"]
     assert (run.root / "bin/loop").read_bytes() in (run / "container.data").read_bytes()
 
 
-def test_r7_save_binaries_chooses_what_is_copied(run):
+def test_save_binaries_chooses_what_is_copied(run):
     loop = (run.root / "bin/loop").read_bytes()
     assert loop in (run / "saved.data").read_bytes()
     assert loop not in (run / "unsaved.data").read_bytes()
@@ -161,7 +161,7 @@ def test_a_cgroup_keeps_only_its_descendants_and_their_names(run, spin):
     assert select(recording, "cgroup", id=number, path="/jobs/one")
 
 
-def test_r10_an_odd_name_stays_text(run):
+def test_an_odd_name_stays_text(run):
     assert select(run.dump("odd.data"), "comm", name='"<b>\x1b[2J\ufffd')
     plain = pmi("dump", "-i", run / "odd.data").stdout
     assert "\x1b" not in plain and r'"<b>\u{1b}[2J' in plain
@@ -189,7 +189,7 @@ def test_each_rotated_file_stands_alone(run):
     assert sum(file.summary["overflows"] for file in files) == approx(sum(counts), abs=10)
 
 
-def test_r6_kernel_symbols_are_kept_only_when_they_can_be_needed(run):
+def test_kernel_symbols_are_kept_only_when_they_can_be_needed(run):
     recording, stored = run.dump("kernel.data"), (run / "kernel.data").read_bytes()
     (kernel,) = select(recording, "kernel_symbols", module=None)
     (module,) = select(recording, "kernel_symbols", module="pmi_samples")

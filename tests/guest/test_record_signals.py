@@ -92,12 +92,12 @@ def test_an_interrupted_recording_is_complete(run):
     check_interrupted(run, ROUNDS)
 
 
-def test_r8_a_killed_recorder_leaves_a_readable_file(run):
+def test_a_killed_recorder_leaves_a_readable_file(run):
     check_killed(run, ROUNDS)
 
 
 @pytest.mark.extended
-def test_r8_hundreds_of_signals_leave_no_corrupt_file(guest):
+def test_hundreds_of_signals_leave_no_corrupt_file(guest):
     run = guest(f"rounds=100\n{INTERRUPT}", timeout=1500)
     check_interrupted(run, 100)
     check_killed(run, 100)
@@ -115,13 +115,13 @@ def test_only_the_named_cpu_is_sampled(run):
     assert {sample["cpu"] for sample in recording.samples} == {1}
 
 
-def test_b3_processes_are_logged_again_on_a_cpu_that_was_offline(run):
+def test_processes_are_logged_again_on_a_cpu_that_was_offline(run):
     recording = run.dump("hotplug.data")
     assert any(record.get("path") == "/tmp/afterwards" for record in recording.records)
     assert recording.summary["sideband_lost"] >= 1
 
 
-def test_b10_instructions_without_icount_are_an_error(run):
+def test_instructions_without_icount_are_an_error(run):
     attempt = run.attempt("instructions")
     assert attempt.status == 1 and "instructions:u is not supported on CPUs 0-1" in attempt.stderr
     assert not (run / "instructions.data").exists()

@@ -213,7 +213,7 @@ def test_colour_is_for_terminals_that_want_it(board):
     assert "give a file with -o" in board.attempt("binary").stdout
 
 
-def test_r7_the_host_gives_the_boards_report(board):
+def test_the_host_gives_the_boards_report(board):
     here = pmi(
         "report", "-i", "calls.data", "-g", "--inline", "--sysroot", "sysroot", cwd=board.share
     )
@@ -222,7 +222,7 @@ def test_r7_the_host_gives_the_boards_report(board):
 
 
 @pytest.mark.parametrize("command", ["report", "report --json", "annotate", "export -f firefox"])
-def test_r9_a_closed_pipe_makes_no_noise(board, command):
+def test_a_closed_pipe_makes_no_noise(board, command):
     reader, writer = os.pipe()
     os.close(reader)
     arguments = [products.host_pmi(), *command.split(), "--sysroot", board.sysroot]
@@ -231,14 +231,14 @@ def test_r9_a_closed_pipe_makes_no_noise(board, command):
     assert (result.returncode, result.stderr) == (0, b"")
 
 
-def test_r9_an_earlier_export_is_kept(board, tmp_path):
+def test_an_earlier_export_is_kept(board, tmp_path):
     (tmp_path / "out").write_text("earlier")
     board.pmi("export", "calls", "-f", "folded", "-o", tmp_path / "out")
     assert (tmp_path / "out.old").read_text() == "earlier"
     assert "heavy" in (tmp_path / "out").read_text()
 
 
-def test_r10_a_name_stays_text_in_reports_and_pictures(board, tmp_path):
+def test_a_name_stays_text_in_reports_and_pictures(board, tmp_path):
     assert board.rows("nasty", "comm")[0]["comm"] == NASTY_TEXT
     text = board.pmi("report", "nasty", "--flamegraph", tmp_path / "nasty.svg").stdout
     assert "<b>&\"'\\u{1b}[1m;\\n\ufffd 7  calls-static  heavy" in text

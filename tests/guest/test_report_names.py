@@ -69,7 +69,7 @@ def debug_dir(tmp_path_factory):
     return folder
 
 
-def test_r1_hundreds_of_short_processes_name_their_own_binaries(board):
+def test_hundreds_of_short_processes_name_their_own_binaries(board):
     rows = board.rows("many", "pid,comm,dso")
     binaries = {"loop": "/bin/loop", "calls-static": "/tmp/calls-static"}
     right = [row for row in rows if row["dso"] == binaries.get(row["comm"], "/bin/busybox")]
@@ -78,7 +78,7 @@ def test_r1_hundreds_of_short_processes_name_their_own_binaries(board):
         assert len({row["pid"] for row in right if row["comm"] == comm}) == 100
 
 
-def test_r1_a_chain_of_execs_and_a_fork_without_one(board):
+def test_a_chain_of_execs_and_a_fork_without_one(board):
     assert board.shares("chain", "symbol")["heavy"] > 80
     assert set(board.shares("chain", "dso")) == {"/bin/busybox", "/tmp/calls-static"}
     child, *_ = rows = board.rows("fork", "pid,dso")
@@ -86,7 +86,7 @@ def test_r1_a_chain_of_execs_and_a_fork_without_one(board):
     assert shares(rows, "dso")["/bin/busybox"] >= 99
 
 
-def test_r2_a_process_that_was_already_running_is_named(board):
+def test_a_process_that_was_already_running_is_named(board):
     top = board.rows("running", "comm,symbol")[0]
     assert (top["comm"], top["symbol"], top["percent"]) == ("ready", "heavy", approx(100, abs=1))
 
@@ -95,7 +95,7 @@ def test_r2_a_process_that_was_already_running_is_named(board):
     "name",
     [f"calls-{kind}" for kind in [*LINKED, "first.so", "second.so"]] + ["mangled-cc", "mangled-rs"],
 )
-def test_r3_names_and_lines_are_those_of_addr2line(board, debug_dir, name):
+def test_names_and_lines_are_those_of_addr2line(board, debug_dir, name):
     flags = ["--dso", name, "--debug-dir", debug_dir, "--min-percent", "0.1"]
     outer = {r["address"]: r["symbol"] for r in board.rows("linkers", "address,symbol", *flags)}
     rows = board.rows("linkers", "address,symbol,line", "--inline", *flags)
@@ -108,7 +108,7 @@ def test_r3_names_and_lines_are_those_of_addr2line(board, debug_dir, name):
         assert outer[row["address"]] == lines[-2]
 
 
-def test_r3_each_way_of_linking_gives_the_known_shares(board, debug_dir):
+def test_each_way_of_linking_gives_the_known_shares(board, debug_dir):
     rows = board.rows("linkers", "dso,symbol", "--debug-dir", debug_dir)
     samples = {(row["dso"].removeprefix("/tmp/"), row["symbol"]): row["samples"] for row in rows}
     for kind in [*LINKED, "first.so", "second.so"]:
@@ -121,13 +121,13 @@ def test_r3_each_way_of_linking_gives_the_known_shares(board, debug_dir):
     assert samples["loader", "clock_gettime@plt"] > 0
 
 
-def test_r4_a_container_keeps_its_own_names(board):
+def test_a_container_keeps_its_own_names(board):
     assert (board / "app").read_bytes() == (board / "calls-static").read_bytes()
     top = board.rows("container", "dso,symbol")[0]
     assert (top["dso"], top["symbol"]) == ("/tmp/app", "other_heavy")
 
 
-def test_r5_a_changed_binary_is_named_as_the_cause_and_lends_no_names(board):
+def test_a_changed_binary_is_named_as_the_cause_and_lends_no_names(board):
     result = board.pmi("report", "changed", "--json", "--min-percent", 10)
     rows = json.loads(result.stdout)["rows"]
     assert {row["comm"]: row["symbol"] for row in rows} == dict.fromkeys(
@@ -138,27 +138,27 @@ def test_r5_a_changed_binary_is_named_as_the_cause_and_lends_no_names(board):
     assert "no-id: it has changed" in result.stderr
 
 
-def test_r5_the_recorded_binary_is_used_where_it_was_kept(board, tmp_path):
+def test_the_recorded_binary_is_used_where_it_was_kept(board, tmp_path):
     for name in ("rebuilt", "deleted"):
         shutil.copy(board / "calls-static", tmp_path / name)
     rows = board.rows("changed", "comm,symbol", "--debug-dir", tmp_path, "--symbol", "heavy")
     assert {row["comm"] for row in rows} == {"rebuilt", "deleted"}
 
 
-def test_r6_hidden_samples_share_one_row_and_others_keep_their_names(board):
+def test_hidden_samples_share_one_row_and_others_keep_their_names(board):
     rows = board.rows("hidden", "mode,symbol")
     assert [row["symbol"] for row in rows if row["mode"] == "kernel"] == ["[unknown]"]
     assert shares(rows, "symbol")["heavy"] > 5
     assert "kptr_restrict" in board.pmi("report", "hidden").stderr
 
 
-def test_r6_an_unloaded_module_keeps_its_names(board):
+def test_an_unloaded_module_keeps_its_names(board):
     rows = [row for row in board.json("module.json")["rows"] if row["dso"] == "[pmi_samples]"]
     assert any("pmi_samples::" in row["symbol"] for row in rows)
     assert "[unknown]" not in shares(rows, "symbol")
 
 
-def test_r6_a_reboot_with_another_kernel_offset_changes_nothing(guest, board, tmp_path):
+def test_a_reboot_with_another_kernel_offset_changes_nothing(guest, board, tmp_path):
     shutil.copy(board / "kernel.data", tmp_path)
     script = "pmi report -i /share/kernel.data --mode kernel --by address,symbol --json >after.json"
     after = guest(script, share=tmp_path, load=None, append="nokaslr").json("after.json")["rows"]
@@ -168,7 +168,7 @@ def test_r6_a_reboot_with_another_kernel_offset_changes_nothing(guest, board, tm
     assert "[unknown]" not in names
 
 
-def test_r8_a_cut_recording_fails_after_reporting_what_it_has(board, tmp_path):
+def test_a_cut_recording_fails_after_reporting_what_it_has(board, tmp_path):
     whole = (board / "chain.data").read_bytes()
     (tmp_path / "pmi.data").write_bytes(whole[:-2000])
     result = pmi("report", "--json", "--sysroot", board.sysroot, cwd=tmp_path, check=False)
@@ -177,7 +177,7 @@ def test_r8_a_cut_recording_fails_after_reporting_what_it_has(board, tmp_path):
     assert (report["lost"], report["rows"][0]["symbol"]) == (None, "heavy")
 
 
-def test_r8_a_damaged_elf_file_fails_without_a_panic(board, tmp_path):
+def test_a_damaged_elf_file_fails_without_a_panic(board, tmp_path):
     whole = (board / "calls-pie").read_bytes()
     elf = tmp_path / "tmp/calls-pie"
     elf.parent.mkdir()

@@ -71,7 +71,7 @@ def test_symbols_go_to_the_vm_that_they_were_given_for(board, tmp_path):
 
 
 @pytest.mark.parametrize("name, mode", [("exits",) * 2, ("halt",) * 2, ("system", "exits")])
-def test_b11_the_reported_split_is_the_counted_one(board, name, mode):
+def test_the_reported_split_is_the_counted_one(board, name, mode):
     in_guest, in_host = (count["value"] for count in board.json(f"{mode}.json")["counts"])
     counted = 100 * in_guest / (in_guest + in_host)
     report = board.report(name, "mode")
@@ -83,7 +83,7 @@ def test_b11_the_reported_split_is_the_counted_one(board, name, mode):
     assert report["events"][0]["weight"] == periods
 
 
-def test_b11_exports_follow_the_corrected_split(board):
+def test_exports_follow_the_corrected_split(board):
     in_guest = sum(board.shares("exits", "symbol", "--mode", "guest").values())
     lines = board.pmi("export", "exits", "-f", "folded").stdout.splitlines()
     weights = {stack: int(weight) for stack, weight in (line.rsplit(" ", 1) for line in lines)}
@@ -98,7 +98,7 @@ def test_without_a_guest_counter_the_header_says_that_the_split_is_rough(board):
     assert splits == ["sampled", "counted"]
 
 
-def test_b12_vms_that_share_a_vmid_keep_their_labels_under_nvhe(guest, tmp_path):
+def test_vms_that_share_a_vmid_keep_their_labels_under_nvhe(guest, tmp_path):
     # There are 255 VMIDs of 8 bits. Each VM's name is the address at which it spins.
     script = """
     pmi record -e cycles:G -c 50021 -- sh -c '
@@ -114,7 +114,7 @@ def test_b12_vms_that_share_a_vmid_keep_their_labels_under_nvhe(guest, tmp_path)
     assert set(Counter(row["pid"] for row in rows).values()) <= {1, 2}
 
 
-def test_b12_without_el2_everything_is_the_hosts(guest, tmp_path):
+def test_without_el2_everything_is_the_hosts(guest, tmp_path):
     board = on_board(guest, tmp_path, "pmi record -c 10007 -- loop 1000000", el2=False)
     (row,) = board.rows("pmi", "vm")
     assert (row["vm"], row["vmid"], row["host_percent"]) == ("[host]", None, 100)

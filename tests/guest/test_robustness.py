@@ -51,7 +51,7 @@ def test_a_short_stress_run_is_clean(tmp_path):
 
 
 @pytest.mark.parametrize("loads", [40, pytest.param(1000, marks=pytest.mark.extended)])
-def test_k17_memory_stays_flat_over_loads(guest, loads):
+def test_memory_stays_flat_over_loads(guest, loads):
     run = guest(reload_script(loads), load=None, exact=True, timeout=600 + loads)
     before, after = map(int, run.stdout.split())
     # The allocators' caches wander by a few pages. One leaked ring would be 1,024 of these.
@@ -76,7 +76,7 @@ def test_the_debug_kernel_catches_a_use_after_free_in_rust(guest, tmp_path):
 
 
 @pytest.mark.extended
-def test_k10_each_failed_allocation_is_enomem_and_rolled_back(guest):
+def test_each_failed_allocation_is_enomem_and_rolled_back(guest):
     script = """
     mount -t debugfs none /sys/kernel/debug
     cd /sys/kernel/debug
@@ -95,10 +95,10 @@ def test_k10_each_failed_allocation_is_enomem_and_rolled_back(guest):
 
 
 @pytest.mark.extended
-def test_k17_rings_work_with_64k_pages(guest):
+def test_rings_work_with_64k_pages(guest):
     script = """
     grep -m1 KernelPageSize /proc/self/smaps
-    device_requests k12_wrong_mappings_are_refused_or_harmless
-    device_reading k5_a_full_ring_tells_its_exact_loss
+    device_requests wrong_mappings_are_refused_or_harmless
+    device_reading a_full_ring_tells_its_exact_loss
     """
     assert guest(script, kernel="debug", exact=True, timeout=900).stdout.split()[1] == "64"

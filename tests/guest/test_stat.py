@@ -169,7 +169,7 @@ def test_groups_shrink_to_the_counters_that_others_leave(run):
     assert {count["status"] for count in counts} == {"scaled"}
 
 
-def test_b10_an_event_that_the_core_lacks_is_null_and_named(run):
+def test_an_event_that_the_core_lacks_is_null_and_named(run):
     result = run.json("lacking.json")
     assert [count["status"] for count in result["counts"]] == ["counted"] * 4 + ["unsupported"]
     assert result["counts"][4]["value"] is None
@@ -226,7 +226,7 @@ def test_each_vm_gets_its_own_counts(run):
     assert counts["one", "instructions:uG"] == counts[ODD_NAME, "instructions:kG"] == 0
 
 
-def test_r10_a_vms_name_stays_text(run):
+def test_a_vms_name_stays_text(run):
     (row,) = csv.DictReader(run.attempt("vms_csv").stdout.splitlines())
     assert row["vm"] == '\'=a,"b"\\u{1b}[31m'
     assert 'vm =a,"b"\\u{1b}[31m, pid' in run.attempt("vms_table").stdout
@@ -248,7 +248,7 @@ def test_csv_has_a_row_for_each_count_metric_and_alarm(run):
     assert float(rows["cpi < 2"]["value"]) == approx(1, rel=0.001)
 
 
-def test_r9_an_earlier_file_is_kept_and_the_status_is_the_commands(run):
+def test_an_earlier_file_is_kept_and_the_status_is_the_commands(run):
     assert run.text("kept.after_failure") == run.text("kept.json.old") == "earlier\n"
     assert run.attempt("kept").status == 7 and values(run, "kept")["cycles"] > 0
     assert run.attempt("no_program").status == 127
@@ -285,7 +285,7 @@ def test_a_refusal_names_its_cause_and_runs_nothing(run, name, words):
     assert not (run / "ran").exists()
 
 
-def test_b5_time_on_another_cluster_is_not_mistaken_for_multiplexing(clusters):
+def test_time_on_another_cluster_is_not_mistaken_for_multiplexing(clusters):
     little, big = "armv8_cortex_a53", "armv8_cortex_a72"
     assert values(clusters, "sum") == approx({"instructions:u": 80 * M}, rel=0.02)
     assert values(clusters, "one_side") == approx({"instructions:u": 60 * M}, rel=0.02)
@@ -304,11 +304,11 @@ def test_each_cpu_gets_its_own_counts(clusters):
     assert clusters.attempt("chosen").stderr == ""
 
 
-def test_b3_a_cpu_that_goes_offline_is_named(clusters):
+def test_a_cpu_that_goes_offline_is_named(clusters):
     assert "CPU 1 went offline" in clusters.attempt("offline").stderr
 
 
-def test_b5_a_cluster_without_a_pmu_is_unsupported_and_not_zero(guest):
+def test_a_cluster_without_a_pmu_is_unsupported_and_not_zero(guest):
     script = """
         pmi stat -a --per-cluster -e cycles --json -o clusters.json true
         attempt sum pmi stat -a -e cycles --json -o sum.json true
@@ -320,7 +320,7 @@ def test_b5_a_cluster_without_a_pmu_is_unsupported_and_not_zero(guest):
     assert "not supported on some CPUs: cycles" in run.attempt("sum").stderr
 
 
-def test_b6_without_a_pmu_each_command_names_the_cause(guest):
+def test_without_a_pmu_each_command_names_the_cause(guest):
     commands = ("stat", "topdown", "amu")
     script = "".join(f"attempt {name} pmi {name} true\n" for name in commands)
     run = guest(script, load=None, cpu="neoverse-n1,pmu=off", smp=1)

@@ -21,7 +21,7 @@ extended = pytest.mark.extended
     ],
     ids=["debian", "7.2", "16k", "rt"],
 )
-def test_b8_a_stock_kernel_refuses_to_share_and_samples_otherwise(guest, kernel, banner, page_kib):
+def test_a_stock_kernel_refuses_to_share_and_samples_otherwise(guest, kernel, banner, page_kib):
     script = f"""
         uname -rv >banner
         grep -m1 KernelPageSize /proc/self/smaps >page

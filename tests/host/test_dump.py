@@ -39,7 +39,7 @@ def test_the_documented_layout_is_enough_to_read_the_file():
 
 
 @pytest.mark.parametrize(("tail", "verdict"), [(b"", "is incomplete"), (b"?" * 9, "is corrupt")])
-def test_r8_a_bad_end_fails_after_the_samples_are_printed(tmp_path, tail, verdict):
+def test_a_bad_end_fails_after_the_samples_are_printed(tmp_path, tail, verdict):
     (tmp_path / "bad").write_bytes(FIXTURE.read_bytes()[:-9] + tail)
     result = pmi("dump", "--json", "-i", tmp_path / "bad", check=False)
     summary = json.loads(result.stdout.splitlines()[-1])

@@ -45,14 +45,14 @@ def refusal(kdir, *variables, **environment):
     return result.stderr
 
 
-def test_b9_a_kernel_without_rust_gets_the_recipe(kdir):
+def test_a_kernel_without_rust_gets_the_recipe(kdir):
     edit(kdir / ".config", "^CONFIG_RUST=y", "# CONFIG_RUST is not set")
     said = refusal(kdir)
     assert "was built without CONFIG_RUST" in said
     assert "scripts/config -e RUST" in said and f"cp {kdir}/.config .config" in said
 
 
-def test_b9_a_kernel_from_another_rustc_names_both(kdir):
+def test_a_kernel_from_another_rustc_names_both(kdir):
     theirs = "rustc 1.88.0 (6b00bc388 2025-06-23)"
     edit(kdir / ".config", "^(CONFIG_RUSTC_VERSION_TEXT)=.*", rf'\1="{theirs}"')
     said = refusal(kdir)
@@ -60,26 +60,26 @@ def test_b9_a_kernel_from_another_rustc_names_both(kdir):
     assert "rustup toolchain install 1.88.0" in said
 
 
-def test_b9_the_right_rustc_is_found_behind_another(kdir, tmp_path):
+def test_the_right_rustc_is_found_behind_another(kdir, tmp_path):
     other = tmp_path / "rustc"
     other.write_text("#!/bin/sh\necho 'rustc 1.85.1 (4eb161250 2025-03-15)'\n")
     other.chmod(0o755)
     assert "make RUSTC=/usr/bin/rustc" in refusal(kdir, PATH=f"{tmp_path}:{os.environ['PATH']}")
 
 
-def test_b9_no_metadata_and_no_source(kdir):
+def test_a_kernel_without_metadata_or_source_is_refused(kdir):
     (kdir / "include/generated/package.h").unlink()
     said = refusal(kdir)
     assert "no Rust metadata (rust/*.rmeta)" in said and "make KSRC=" in said
 
 
-def test_b9_no_metadata_and_the_source_of_another_version(kdir):
+def test_the_source_of_another_version_is_refused(kdir):
     edit(kdir / FILES[-1], r"SUBLEVEL \d+", "SUBLEVEL 250")
     said = refusal(kdir, f"KSRC={debian.source(SERIES)}")
     assert re.search(rf"is Linux {SERIES}\.\d+, not {SERIES}\.250", said)
 
 
-def test_b9_metadata_is_not_made_for_a_configuration_that_drifts(kdir):
+def test_metadata_is_not_made_for_a_configuration_that_drifts(kdir):
     with (kdir / ".config").open("a") as config:
         config.write("CONFIG_VENDOR_SCHEDULER=y\n")
     said = refusal(kdir, f"KSRC={debian.source(SERIES)}")

@@ -65,7 +65,7 @@ def test_miss_rates_come_from_windows_with_both_ends_in_the_function(report):
     assert set(second["metrics"].values()) == {None}
 
 
-def test_b11_work_with_no_pc_gets_a_row_of_its_own(report):
+def test_work_with_no_pc_gets_a_row_of_its_own(report):
     model = with_kernel(WITH_GUEST_COUNTER)
     model.run(7, "qemu", "-name", "guest=web,debug-threads=on")
     model.sample(FIRST, "guest-kernel", pid=7, counts=[100])
@@ -80,7 +80,7 @@ def test_b11_work_with_no_pc_gets_a_row_of_its_own(report):
     assert (vm["vm"], vm["guest_kernel_percent"], vm["host_percent"]) == ("web", 10, 90)
 
 
-def test_b11_a_guests_events_are_not_charged_to_a_bystander(report):
+def test_a_guests_events_are_not_charged_to_a_bystander(report):
     model = with_kernel(WITH_GUEST_COUNTER)
     model.run(7, "qemu", "-name", "web")
     model.sample(0x1000, "guest-user", pid=7, counts=[1000])
@@ -90,7 +90,7 @@ def test_b11_a_guests_events_are_not_charged_to_a_bystander(report):
 
 
 @pytest.mark.parametrize("pids, name", [([1], "app"), ([], "[unknown]")])
-def test_b11_a_guest_that_no_sample_saw_is_still_counted(report, pids, name):
+def test_a_guest_that_no_sample_saw_is_still_counted(report, pids, name):
     model = with_kernel(WITH_GUEST_COUNTER, pids=pids)
     model.sample(FIRST, counts=[250])
     rows = report(model, "mode,vm")
@@ -98,7 +98,7 @@ def test_b11_a_guest_that_no_sample_saw_is_still_counted(report, pids, name):
     assert rows[1]["vm"] == name
 
 
-def test_b12_a_vm_is_its_process_though_vmid_and_pid_are_reused(report):
+def test_a_vm_is_its_process_though_vmid_and_pid_are_reused(report):
     model = Model()
     for pid, name, vmid, samples in [(7, "a", 1, 4), (8, "b", 1, 3), (7, "c", None, 2)]:
         model.run(pid, "qemu", "-name", name)
@@ -118,7 +118,7 @@ def test_a_guests_function_keeps_apart_from_the_hosts_of_that_name(report, tmp_p
     assert found == [("first", False, 75), ("first", True, 25)]
 
 
-def test_r6_a_module_that_takes_anothers_place_does_not_take_its_samples(report):
+def test_a_module_that_takes_anothers_place_does_not_take_its_samples(report):
     model = with_kernel()
     place = KERNEL - 0x10000
     for module, samples in [("old", 3), ("new", 1)]:
@@ -129,7 +129,7 @@ def test_r6_a_module_that_takes_anothers_place_does_not_take_its_samples(report)
     assert rows == [("[old]", "old_work", 3), ("[new]", "new_work", 1)]
 
 
-def test_r8_no_damage_to_a_recording_makes_a_command_panic(tmp_path):
+def test_no_damage_to_a_recording_makes_a_command_panic(tmp_path):
     model = with_kernel(WITH_GUEST_COUNTER, stack_depth=8)
     start = sum(map(len, model.parts))
     for n in range(40):

@@ -83,7 +83,7 @@ static void a_set_of_cpus_is_kept_to(void)
 	CHECK(!per_cpu[0] && per_cpu[1] && !per_cpu[2] && per_cpu[3]);
 }
 
-static void k16_a_task_is_followed_across_cpus(void)
+static void a_task_is_followed_across_cpus(void)
 {
 	int fd = started(of_task(all_cycles(), getpid()));
 
@@ -106,7 +106,7 @@ static void sample_until_killed(void)
 		read_some(fd, &tally);
 }
 
-static void k2_closing_stopping_or_dying_mid_overflow_releases_everything(void)
+static void closing_stopping_or_dying_mid_overflow_releases_everything(void)
 {
 	char byte;
 
@@ -168,7 +168,7 @@ static void *shared_memory(size_t size)
 	return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
-static void k8_many_readers_get_each_record_once(void)
+static void many_readers_get_each_record_once(void)
 {
 	struct pmi_config config = all_cycles();
 
@@ -212,7 +212,7 @@ static void *make_requests(void *seed)
 	return NULL;
 }
 
-static void k9_racing_requests_are_serialised(void)
+static void racing_requests_are_serialised(void)
 {
 	unsigned int seeds[CPUS] = { 1, 2, 3, 4 };
 	pthread_t threads[CPUS];
@@ -236,7 +236,7 @@ static void set_online(const char *online)
 	write_file("/sys/devices/system/cpu/cpu3/online", online);
 }
 
-static void b3_sampling_resumes_after_each_of_50_hotplugs(void)
+static void sampling_resumes_after_each_of_50_hotplugs(void)
 {
 	set_online("0");
 
@@ -252,7 +252,7 @@ static void b3_sampling_resumes_after_each_of_50_hotplugs(void)
 	EQUAL(stop(fd).warnings, 0);
 }
 
-static void b3_a_task_is_sampled_on_a_cpu_that_comes_back(void)
+static void a_task_is_sampled_on_a_cpu_that_comes_back(void)
 {
 	set_online("0");
 
@@ -275,12 +275,12 @@ int main(int, char **argv)
 		SCENARIO(read_delivers_four_rings),
 		SCENARIO(mmap_delivers_four_rings),
 		SCENARIO(a_set_of_cpus_is_kept_to),
-		SCENARIO(k16_a_task_is_followed_across_cpus),
-		SCENARIO(k2_closing_stopping_or_dying_mid_overflow_releases_everything),
-		SCENARIO(k8_many_readers_get_each_record_once),
-		SCENARIO(k9_racing_requests_are_serialised),
-		SCENARIO(b3_sampling_resumes_after_each_of_50_hotplugs),
-		SCENARIO(b3_a_task_is_sampled_on_a_cpu_that_comes_back),
+		SCENARIO(a_task_is_followed_across_cpus),
+		SCENARIO(closing_stopping_or_dying_mid_overflow_releases_everything),
+		SCENARIO(many_readers_get_each_record_once),
+		SCENARIO(racing_requests_are_serialised),
+		SCENARIO(sampling_resumes_after_each_of_50_hotplugs),
+		SCENARIO(a_task_is_sampled_on_a_cpu_that_comes_back),
 	};
 
 	return run_scenario(scenarios, COUNT(scenarios), argv);

@@ -39,7 +39,7 @@ static void check_order(const struct pmi_sample *sample)
 	last = *sample;
 }
 
-static void k5_a_full_ring_tells_its_exact_loss(void)
+static void a_full_ring_tells_its_exact_loss(void)
 {
 	struct pmi_config config = user_cycles(1000);
 	struct tally tally = { .visit = check_order };
@@ -62,7 +62,7 @@ static void k5_a_full_ring_tells_its_exact_loss(void)
 	EQUAL(tally.samples, stats.samples);
 }
 
-static void k4_a_wild_tail_hurts_only_its_stream(void)
+static void a_wild_tail_hurts_only_its_stream(void)
 {
 	struct pmi_config config = user_cycles(1000);
 	int bystander = started(of_task(config, getpid()));
@@ -95,7 +95,7 @@ static void ignore(int)
 {
 }
 
-static void k13_reads_give_whole_records_or_an_errno(void)
+static void reads_give_whole_records_or_an_errno(void)
 {
 	int fd = configured(user_cycles(1000));
 	struct pmi_stream stream;
@@ -127,7 +127,7 @@ static void k13_reads_give_whole_records_or_an_errno(void)
 	EQUAL(read_all(fd, NULL).samples, stats.samples - 2);
 }
 
-static void k14_a_stop_delivers_the_rest_and_then_the_end(void)
+static void a_stop_delivers_the_rest_and_then_the_end(void)
 {
 	int fd = started(user_cycles(10000));
 	struct pollfd ready = { fd, POLLIN, 0 };
@@ -237,7 +237,7 @@ static void weigh_by_thread(const struct pmi_sample *sample)
 	weights[i] += sample->period;
 }
 
-static void k16_threads_and_children_are_followed_to_their_end(void)
+static void threads_and_children_are_followed_to_their_end(void)
 {
 	CHECK(!pipe(gate));
 
@@ -291,7 +291,7 @@ static void on_exec_leaves_out_what_comes_before(void)
 	EQUAL(sample_exec("/bin/loop", PMI_CONFIG_ON_EXEC).overflows, 100);
 }
 
-static void k16_a_setuid_program_is_not_sampled_and_that_is_said(void)
+static void a_setuid_program_is_not_sampled_and_that_is_said(void)
 {
 	EQUAL(system("cp /bin/loop /setuid && chmod 4755 /setuid"), 0);
 
@@ -335,15 +335,15 @@ int main(int, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		SCENARIO(samples_name_their_task_and_time),
-		SCENARIO(k5_a_full_ring_tells_its_exact_loss),
-		SCENARIO(k4_a_wild_tail_hurts_only_its_stream),
-		SCENARIO(k13_reads_give_whole_records_or_an_errno),
-		SCENARIO(k14_a_stop_delivers_the_rest_and_then_the_end),
+		SCENARIO(a_full_ring_tells_its_exact_loss),
+		SCENARIO(a_wild_tail_hurts_only_its_stream),
+		SCENARIO(reads_give_whole_records_or_an_errno),
+		SCENARIO(a_stop_delivers_the_rest_and_then_the_end),
 		SCENARIO(one_sample_wakes_a_reader_within_100_ms),
 		SCENARIO(the_fill_mark_wakes_a_reader),
-		SCENARIO(k16_threads_and_children_are_followed_to_their_end),
+		SCENARIO(threads_and_children_are_followed_to_their_end),
 		SCENARIO(on_exec_leaves_out_what_comes_before),
-		SCENARIO(k16_a_setuid_program_is_not_sampled_and_that_is_said),
+		SCENARIO(a_setuid_program_is_not_sampled_and_that_is_said),
 		SCENARIO(pids_are_those_of_the_openers_namespace),
 	};
 

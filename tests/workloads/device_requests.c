@@ -70,7 +70,7 @@ static void a_newer_caller_may_append_zeroes(void)
 	EQUAL(grown.config.size, sizeof(grown.config));
 }
 
-static void k11_bad_requests_get_their_errno_and_change_nothing(void)
+static void bad_requests_get_their_errno_and_change_nothing(void)
 {
 	static const struct pmi_config read_only = {
 		.size = sizeof(read_only), .nr_events = 1, .events = { { CYCLES, 0, 1000 } },
@@ -115,7 +115,7 @@ static void check_longest_period(const struct pmi_sample *sample)
 }
 
 /* QEMU's cycle counter runs on in idle, so sleeping is the quick way to many cycles. */
-static void k15_the_longest_period_is_honoured_past_32_bits(void)
+static void the_longest_period_is_honoured_past_32_bits(void)
 {
 	struct pmi_config config = user_cycles(PMI_MAX_PERIOD);
 
@@ -159,7 +159,7 @@ static void scribble(void)
 	*(volatile char *)victim.data = 1;
 }
 
-static void k12_wrong_mappings_are_refused_or_harmless(void)
+static void wrong_mappings_are_refused_or_harmless(void)
 {
 	struct pmi_config config = user_cycles(1000);
 	size_t size = config.ring_size = 4 * PAGE;
@@ -224,7 +224,7 @@ static struct pmi_refusal refusal_of(int fd)
 	return refusal;
 }
 
-static void b2_too_many_events_are_refused_with_the_number_free(void)
+static void too_many_events_are_refused_with_the_number_free(void)
 {
 	int holder = started(many_cycles(5));
 
@@ -241,7 +241,7 @@ static void b2_too_many_events_are_refused_with_the_number_free(void)
 	EQUAL(stop(holder).warnings, 0);
 }
 
-static void b10_a_missing_event_is_refused(void)
+static void a_missing_event_is_refused(void)
 {
 	struct pmi_config config = many_cycles(2);
 
@@ -269,7 +269,7 @@ static void open_as_user(void)
 	FAILS(open(DEVICE, O_RDONLY), EACCES);
 }
 
-static void k7_privilege_is_needed_whatever_the_mode(void)
+static void privilege_is_needed_whatever_the_mode(void)
 {
 	struct stat node;
 
@@ -292,7 +292,7 @@ static void block_in_read(void)
 }
 
 /* The harness shows that it succeeds afterwards. */
-static void k3_unloading_is_refused_while_in_use(void)
+static void unloading_is_refused_while_in_use(void)
 {
 	int fd = open_device(0);
 
@@ -323,16 +323,16 @@ int main(int, char **argv)
 		SCENARIO(info_describes_the_machine),
 		SCENARIO(a_stream_goes_through_its_states),
 		SCENARIO(a_newer_caller_may_append_zeroes),
-		SCENARIO(k11_bad_requests_get_their_errno_and_change_nothing),
-		SCENARIO(k15_the_longest_period_is_honoured_past_32_bits),
+		SCENARIO(bad_requests_get_their_errno_and_change_nothing),
+		SCENARIO(the_longest_period_is_honoured_past_32_bits),
 		SCENARIO(the_period_changes_while_running),
-		SCENARIO(k12_wrong_mappings_are_refused_or_harmless),
+		SCENARIO(wrong_mappings_are_refused_or_harmless),
 		SCENARIO(streams_and_ring_memory_are_limited),
-		SCENARIO(b2_too_many_events_are_refused_with_the_number_free),
-		SCENARIO(b10_a_missing_event_is_refused),
+		SCENARIO(too_many_events_are_refused_with_the_number_free),
+		SCENARIO(a_missing_event_is_refused),
 		SCENARIO(a_stolen_counter_is_reported),
-		SCENARIO(k7_privilege_is_needed_whatever_the_mode),
-		SCENARIO(k3_unloading_is_refused_while_in_use),
+		SCENARIO(privilege_is_needed_whatever_the_mode),
+		SCENARIO(unloading_is_refused_while_in_use),
 	};
 
 	return run_scenario(scenarios, COUNT(scenarios), argv);

@@ -182,7 +182,7 @@ fn everything_comes_back_and_sideband_is_in_order_of_time() {
 }
 
 #[test]
-fn r8_a_file_cut_at_any_byte_is_incomplete_and_never_corrupt() {
+fn a_file_cut_at_any_byte_is_incomplete_and_never_corrupt() {
     let (bytes, mut most) = (recording(), 0);
     for length in 0..bytes.len() {
         match read(&bytes[..length]) {
@@ -248,7 +248,7 @@ fn short_and_interrupted_writes_change_nothing() {
 }
 
 #[test]
-fn r8_nothing_is_written_after_a_torn_chunk() {
+fn nothing_is_written_after_a_torn_chunk() {
     let mut output = awkward(0, 2000);
     let mut writer = Writer::new(&mut output, &metadata()).unwrap();
     writer
@@ -260,7 +260,7 @@ fn r8_nothing_is_written_after_a_torn_chunk() {
 }
 
 #[test]
-fn r8_damage_never_panics_and_never_alters_the_sideband() {
+fn damage_never_panics_and_never_alters_the_sideband() {
     let mut random = fastrand::Rng::with_seed(1);
     let originals = [
         recording(),

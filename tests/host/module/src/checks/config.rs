@@ -27,7 +27,7 @@ fn zeroes_become_the_defaults() {
 }
 
 #[test]
-fn k17_cpus_may_have_gaps() {
+fn cpus_may_have_gaps() {
     assert!(validate(|_| ()).unwrap().cpus().eq([0, 1, 64, 1023]));
     assert!(validate(|request| request.cpus[1] = 1)
         .unwrap()
@@ -37,7 +37,7 @@ fn k17_cpus_may_have_gaps() {
 }
 
 #[test]
-fn k11_periods_are_honoured_or_refused_and_never_cut() {
+fn periods_are_honoured_or_refused_and_never_cut() {
     for period in [1, 2, (1 << 31) - 1] {
         let config = validate(|request| request.events[0].period = period).unwrap();
         assert_eq!(config.rate(0, period), Ok(Rate::Period(period as u32)));

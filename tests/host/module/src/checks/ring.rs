@@ -76,7 +76,7 @@ fn record(number: u64, words: usize) -> Vec<u64> {
 }
 
 #[test]
-fn k15_nothing_is_lost_unsaid_or_repeated_as_the_indices_wrap() {
+fn nothing_is_lost_unsaid_or_repeated_as_the_indices_wrap() {
     for (seed, start) in (0..60).zip(
         [0, (1 << 32) - 2 * SIZE, 0u64.wrapping_sub(2 * SIZE)]
             .into_iter()
@@ -112,7 +112,7 @@ fn the_reader_is_called_as_soon_as_the_mark_is_reached() {
 }
 
 #[test]
-fn k4_no_index_from_user_space_leads_outside_the_ring() {
+fn no_index_from_user_space_leads_outside_the_ring() {
     let mut random = fastrand::Rng::with_seed(5);
     let memory = Memory::starting_at(0);
     let mut writer = Writer::new(&memory, 0, SIZE / 4);
