@@ -2,27 +2,17 @@
 
 //! The `pmi` command: parses the command line and hands over to one subcommand.
 
-mod amu;
-mod annotate;
-mod diff;
-mod doctor;
-mod dump;
-mod events;
-mod export;
-mod manuals;
-mod measure;
-mod output;
-mod output_file;
-mod record;
-mod report;
-mod signals;
-mod stat;
-mod top;
-mod topdown;
+mod commands;
+mod ui;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{
+    amu, annotate, diff, doctor, dump, events, export, manuals, record, report, stat, top, topdown,
+};
+use crate::ui::output;
 
 /// A sampling profiler for arm64 Linux.
 #[derive(Parser)]
@@ -59,7 +49,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record(args) => record::run(args),
         Command::Dump(args) => dump::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::Manuals(args) => manuals::run(args),
+        Command::Manuals(args) => manuals::run(args, Cli::command()),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Annotate(args) => annotate::run(args),

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Decides which events are sampled and which are companions.
+
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure, Result};
+use pmi_client::abi::{self, pmi_cpu_info, pmi_event};
+use pmi_client::{cpus, Config, Device};
+use pmi_events::{Catalog, Spec};
+use pmi_recording::Role;
+
+use crate::ui::output;
+
+/// The flags that name events.
+#[derive(clap::Args)]
+pub(super) struct EventFlags {
+    /// Events or presets to sample, each as EVENT[:ukhGH]; 8 counters at most [default: cycles]
+    #[arg(short, long, value_name = "EVENTS")]
+    event: Vec<String>,
+
+    /// Events that are only counted, and whose counts each sample carries [default with --window:
+    /// the events after the first of -e, or else instructions]
+    #[arg(long, value_name = "EVENTS")]
+    companion: Vec<String>,
+
+    /// Spend a counter on splitting each sample exactly between host and guest
+    #[arg(long)]
+    guest: bool,
+
+    /// More event names, from a JSON file or folder in perf's or Arm's format
+    #[arg(long, value_name = "FILE")]
+    event_file: Vec<PathBuf>,
+}
+
+/// The events as the user named them, before the PMU has had its say.
+pub(super) struct Wanted {
+    sampled: Vec<Spec>,
+    companions: Vec<Spec>,
+    guest: bool,
+}
+
+/// An event that gets a counter.
+pub(super) struct Chosen {
+    pub(super) spec: Spec,
+    pub(super) role: Role,
+}
+
+impl EventFlags {
+    pub(super) fn any(&self) -> bool {
+        !self.event.is_empty() || !self.companion.is_empty() || self.guest
+    }
+
+    pub(super) fn parse(&self, config: &Config) -> Result<Wanted> {
+        let mut clusters = cpus::clusters().unwrap_or_default();
+        let is_sampled = |cpu: &u32| config.cpus.is_empty() || config.cpus.contains(cpu);
+        clusters.retain(|cluster| cluster.cpus.iter().any(is_sampled));
+        let mut catalog = Catalog::new(clusters.iter().filter_map(|cluster| cluster.midr));
+        for path in &self.event_file {
+            catalog.load(path)?;
+        }
+        let parse = |lists: &[String]| match lists {
+            [] => Ok(Vec::new()),
+            _ => catalog.parse(&lists.join(",")),
+        };
+        let (mut sampled, companions) = (parse(&self.event)?, parse(&self.companion)?);
+        if sampled.is_empty() {
+            sampled.push(catalog.parse_one("cycles")?);
+        }
+        for spec in sampled.iter().chain(&companions) {
+            let foreign = clusters
+                .iter()
+                .find(|c| c.midr.is_some_and(|m| !spec.applies_to(m)));
+            if let Some(cluster) = foreign {
+                let (name, cpus) = (&spec.name, cpus::format_list(&cluster.cpus));
+                bail!("event {name} is not supported on CPUs {cpus}; choose the others with -C");
+            }
+        }
+        Ok(Wanted {
+            sampled,
+            companions,
+            guest: self.guest,
+        })
+    }
+}
+
+/// Whether the PMU says that it does not have the event.
+fn lacks(cpu: &pmi_cpu_info, code: u16) -> bool {
+    match code {
+        pmi_events::CYCLES => false,
+        0..0x40 => (cpu.pmceid >> code) & 1 == 0,
+        0x4000..0x4040 => (cpu.pmceid_ext >> (code - 0x4000)) & 1 == 0,
+        _ => false,
+    }
+}
+
+impl Wanted {
+    /// Sampled events, then companions. An event that was named and is missing stays in, for the
+    /// device to refuse.
+    pub(super) fn choose(self, device: &Device, config: &Config) -> Result<Vec<Chosen>> {
+        let Self {
+            mut sampled,
+            mut companions,
+            guest,
+        } = self;
+        let numbers = if config.cpus.is_empty() {
+            cpus::online()?
+        } else {
+            config.cpus.clone()
+        };
+        let mut pmus: Vec<_> = numbers
+            .iter()
+            .filter_map(|&n| device.cpu_info(n).ok())
+            .collect();
+        pmus.retain(|cpu| cpu.flags & abi::PMI_CPU_PMU != 0);
+        let is_missing = |code| pmus.iter().any(|cpu| lacks(cpu, code));
+        for specs in [&mut sampled, &mut companions] {
+            let (kept, dropped): (Vec<_>, Vec<_>) = specs
+                .drain(..)
+                .partition(|spec| spec.preset.is_none() || !is_missing(spec.code));
+            let names: Vec<_> = dropped.iter().map(|spec| spec.name.as_str()).collect();
+            let names = names.join(", ");
+            if !dropped.is_empty() {
+                ensure!(
+                    !kept.is_empty(),
+                    "none of {names} is supported here; see `pmi events`"
+                );
+                output::note(format_args!(
+                    "leaving out {names}: not supported on this core"
+                ));
+            }
+            *specs = kept;
+        }
+
+        if config.window.is_some() && companions.is_empty() {
+            companions = sampled.split_off(1);
+            let instructions = pmi_events::INSTRUCTIONS;
+            if companions.is_empty() && sampled[0].code != instructions && !is_missing(instructions)
+            {
+                let mut spec = sampled[0].clone();
+                (spec.name, spec.code) =
+                    (format!("instructions{}", spec.modifiers()), instructions);
+                companions.push(spec);
+            }
+        }
+        ensure!(
+            sampled.len() == 1 || (companions.is_empty() && !guest),
+            "--companion and --guest go with one sampled event, not {}; give -e only one",
+            sampled.len()
+        );
+        let guest = guest.then(|| guest_part(&sampled[0])).transpose()?;
+        let with_role = |role| move |spec| Chosen { spec, role };
+        let chosen = sampled.into_iter().map(with_role(Role::Sampled));
+        let chosen = chosen.chain(companions.into_iter().map(with_role(Role::Companion)));
+        Ok(chosen.chain(guest.map(with_role(Role::Guest))).collect())
+    }
+}
+
+fn guest_part(whole: &Spec) -> Result<Spec> {
+    ensure!(
+        !whole.exclude_host && !whole.exclude_guest,
+        "--guest splits an event that counts both host and guest; drop G and H from {}",
+        whole.name
+    );
+    let mut part = whole.clone();
+    part.exclude_host = true;
+    part.name = format!(
+        "{}{}",
+        whole.name.split(':').next().unwrap_or_default(),
+        part.modifiers()
+    );
+    Ok(part)
+}
+
+impl Chosen {
+    pub(super) fn to_raw(&self, period: u32) -> pmi_event {
+        let is_sampled = self.role == Role::Sampled;
+        let flags = [
+            (self.spec.exclude_user, abi::PMI_EVENT_EXCLUDE_USER),
+            (self.spec.exclude_kernel, abi::PMI_EVENT_EXCLUDE_KERNEL),
+            (self.spec.exclude_host, abi::PMI_EVENT_EXCLUDE_HOST),
+            (self.spec.exclude_guest, abi::PMI_EVENT_EXCLUDE_GUEST),
+            (!is_sampled, abi::PMI_EVENT_COMPANION),
+        ];
+        pmi_event {
+            code: self.spec.code.into(),
+            flags: flags
+                .iter()
+                .filter(|(wanted, _)| *wanted)
+                .map(|(_, flag)| flag)
+                .sum(),
+            period: if is_sampled { period.into() } else { 0 },
+        }
+    }
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A report for people to read.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use pmi_analysis::report::{file_name, Key, Metric, Report, Row, Value};
+use pmi_analysis::Profile;
+
+use super::View;
+use crate::ui::output::printable;
+use crate::ui::table::{grouped, percent, Align, Table};
+
+/// Under each row, calls beyond this many are left to --json.
+const NEIGHBOURS_SHOWN: usize = 8;
+
+/// What the reader should know before trusting the rows.
+pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Result<()> {
+    let about = &profile.about;
+    let seconds = about.duration() as f64 / 1e9;
+    let subject = about.program().unwrap_or("samples".into());
+    let mut lines = vec![format!("{}: {seconds:.3} s of {subject}", path.display())];
+    lines.push(losses(profile));
+    lines.extend(about.mean_skid().map(|skid| {
+        format!(
+            "Skid: samples land {skid:.0} events late on average. Trust functions more than lines."
+        )
+    }));
+    if profile.has_guests() {
+        lines.push(String::from(match about.splits_guests {
+            true => "Guests: split from the host by a guest-only counter.",
+            false => "Guests: the split from the host is rough; `pmi record --guest` counts it.",
+        }));
+    }
+    lines.extend(
+        about
+            .warnings
+            .iter()
+            .map(|warning| format!("Warning: {warning}")),
+    );
+    lines
+        .iter()
+        .try_for_each(|line| writeln!(out, "# {}", printable(line)))
+}
+
+pub fn losses(profile: &Profile) -> String {
+    let about = &profile.about;
+    let share = |part: u64, whole: u64| match part {
+        0 => "none".to_owned(),
+        _ => format!(
+            "{} ({})",
+            grouped(part),
+            percent(100.0 * part as f64 / whole.max(1) as f64)
+        ),
+    };
+    let lost = match about.lost {
+        Some(lost) => share(lost, lost.saturating_add(about.samples)),
+        None => "unknown".to_owned(),
+    };
+    let mut line = format!(
+        "Lost: {lost}. Throttled: {}",
+        share(about.throttled, about.samples)
+    );
+    if about.throttled > 0 {
+        line += ", weighted by their longer periods";
+    }
+    line + "."
+}
+
+pub fn report(out: &mut impl Write, view: &View, report: &Report) -> io::Result<()> {
+    writeln!(out, "\n# {}", summary(view.profile, report))?;
+    match (report.samples, report.rows.is_empty()) {
+        (0, _) => writeln!(out, "# Record for longer, or with a shorter period (-c)."),
+        (_, true) => writeln!(out, "# No row passes the filters."),
+        _ => table(view, report).print(out),
+    }
+}
+
+pub fn summary(profile: &Profile, report: &Report) -> String {
+    let event = printable(&profile.about.events[report.event].name);
+    format!(
+        "{} samples of {event}, for {} events",
+        grouped(report.samples),
+        grouped(report.weight)
+    )
+}
+
+pub fn title(key: Key) -> (&'static str, Align) {
+    match key {
+        Key::Symbol => ("Function", Align::Left),
+        Key::Line => ("Line", Align::Left),
+        Key::Address => ("Address", Align::Right),
+        Key::Dso => ("Object", Align::Left),
+        Key::Comm => ("Command", Align::Left),
+        Key::Pid => ("PID", Align::Right),
+        Key::Cpu => ("CPU", Align::Right),
+        Key::Cluster => ("Cluster", Align::Left),
+        Key::Mode => ("Mode", Align::Left),
+        Key::Vm => ("VM", Align::Left),
+        Key::Cgroup => ("Cgroup", Align::Left),
+        other => (other.name(), Align::Left),
+    }
+}
+
+/// Paths lose their folders here; --json has them whole.
+pub fn cell(key: Key, value: &Value) -> String {
+    match (key, value) {
+        (Key::Dso | Key::Line, Value::Text(path)) => file_name(path).to_owned(),
+        (_, Value::Function { name, guest: true }) if !name.starts_with("[guest") => {
+            format!("{name} [guest]")
+        }
+        _ => value.to_string(),
+    }
+}
+
+pub fn table(view: &View, report: &Report) -> Table {
+    let metrics = Metric::available(&view.profile.about, report.event);
+    let has_windows = view.profile.about.has_windows && report.event == 0;
+    let has_vms = view.keys.contains(&Key::Vm);
+    // Beside other keys, a row is mostly all of one mode.
+    let splits = view.keys == [Key::Vm];
+
+    let mut table = Table::default();
+    let mut numbers = vec![if view.calls { "Self" } else { "Percent" }];
+    numbers.extend(view.calls.then_some("Total"));
+    numbers.push("Samples");
+    numbers.extend(
+        ["Guest user", "Guest kernel", "Host"]
+            .iter()
+            .filter(|_| splits),
+    );
+    numbers.extend(has_windows.then_some("Windows"));
+    numbers.extend(metrics.iter().map(|metric| metric.name()));
+    if has_vms {
+        numbers.extend((!view.keys.contains(&Key::Pid)).then_some("PID"));
+        numbers.push("VMID");
+    }
+    numbers
+        .iter()
+        .for_each(|title| table.column(title, Align::Right));
+    for (title, align) in view.keys.iter().map(|&key| title(key)) {
+        table.column(title, align);
+    }
+
+    for row in &report.rows {
+        let share = |weight| percent(report.percent(weight));
+        let mut cells = vec![share(row.weight)];
+        cells.extend(view.calls.then(|| share(row.total)));
+        cells.push(grouped(row.samples));
+        if splits {
+            cells.extend([row.guest_user, row.guest_kernel, row.host].map(share));
+        }
+        cells.extend(has_windows.then(|| grouped(row.windows.count)));
+        cells.extend(metrics.iter().map(|metric| match metric.of(&row.windows) {
+            Some(value) => format!("{value:.2}"),
+            None => "no data".into(),
+        }));
+        if has_vms {
+            let [pid, vmid] = vm_cells(row);
+            cells.extend((!view.keys.contains(&Key::Pid)).then_some(pid));
+            cells.push(vmid);
+        }
+        cells.extend(
+            view.keys
+                .iter()
+                .zip(&row.values)
+                .map(|(&key, value)| cell(key, value)),
+        );
+        table.row(report.percent(row.weight), cells);
+        neighbours(&mut table, report, row);
+    }
+    table
+}
+
+fn vm_cells(row: &Row) -> [String; 2] {
+    let Some(vm) = row.vm() else {
+        return ["-".into(), "-".into()];
+    };
+    let vmids: Vec<String> = vm.vmids.iter().map(u16::to_string).collect();
+    let known = |text: String| {
+        if text.is_empty() {
+            "unknown".into()
+        } else {
+            text
+        }
+    };
+    [
+        vm.pid.map(|pid| pid.to_string()).unwrap_or_default(),
+        vmids.join(","),
+    ]
+    .map(known)
+}
+
+fn neighbours(table: &mut Table, report: &Report, row: &Row) {
+    for (verb, calls) in [("from", &row.callers), ("calls", &row.callees)] {
+        let shown = calls.iter().take(NEIGHBOURS_SHOWN).map(|call| {
+            let share = percent(report.percent(call.weight));
+            format!(
+                "  {verb:<5} {share:>7} {}",
+                cell(Key::Symbol, &call.function)
+            )
+        });
+        let more = calls
+            .len()
+            .checked_sub(NEIGHBOURS_SHOWN)
+            .filter(|&more| more > 0);
+        for text in shown.chain(more.map(|more| format!("  {verb:<5} {more} more"))) {
+            let mut cells = vec![String::new(); table.titles.len() - 1];
+            cells.push(text);
+            table.row(0.0, cells);
+        }
+    }
+}
