@@ -2,11 +2,13 @@
 """Brings this checkout's module, tools and workloads up to date, once for each process."""
 
 import functools
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import overflow_path
-from .cache import CHECKOUT, JOBS, OUT, locked, step
+from proofs import listing, overflow_path, simd
+
+from .cache import CHECKOUT, JOBS, OUT, LabError, locked, step
 from .kernel import Kernel
 
 TARGET = "aarch64-unknown-linux-gnu"
@@ -27,7 +29,9 @@ def module(kernel: Kernel) -> Path:
     built = folder / "pmi_samples.ko"
     # Sanitizers and debug assertions are there to call out and to panic.
     if kernel.name != "debug":
-        overflow_path.check(built)
+        code = listing.read("aarch64-linux-gnu-objdump", built)
+        if fault := simd.fault(code) or overflow_path.way_to_unsafe_call(code):
+            raise LabError(subprocess.check_output("c++filt", input=fault, text=True))
     return built
 
 
