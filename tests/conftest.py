@@ -1,32 +1,98 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""Fixtures, and the closing line."""
+"""Fixtures, the choice of kernel and machine, and the closing line."""
 
 import pytest
-from lab import vm
+from lab import machine, vm
+from platforms import PLATFORMS, names
 from support import DELIVERIES, run_guest
+
+OPTIONS = ("kernel", "machine", "cpu", "timer_hz")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kernel", choices=vm.KERNELS, default="virt", help="the default kernel")
+    add = parser.getgroup("lab", "defaults for guests; a test's own choice wins").addoption
+    add("--kernel", type=str.lower, choices=vm.KERNELS)
+    add("--machine", type=str.lower, choices=machine.MACHINES)
+    add("--cpu", type=str.lower, metavar="MODEL")
+    add("--timer-hz", type=machine.timer_hz, metavar="N")
+
+
+def given_options(config):
+    return {name: config.getoption(name) for name in OPTIONS if config.getoption(name)}
+
+
+def pytest_generate_tests(metafunc):
+    """Repeats a test on the platforms that list it, unless the command line has chosen one."""
+    if "platform" not in metafunc.fixturenames or given_options(metafunc.config):
+        return
+
+    def among(patterns):
+        return any(names(p, metafunc.definition.path, metafunc.definition.name) for p in patterns)
+
+    others = [
+        pytest.param(name, marks=() if among(platform.quick) else pytest.mark.extended)
+        for name, platform in PLATFORMS.items()
+        if among(platform.quick + platform.extended)
+    ]
+    if others:
+        metafunc.parametrize("platform", [pytest.param(None, id="virt"), *others], indirect=True)
+
+
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def can_share_the_line(options):
+    return options.get("kernel", "virt") in vm.OUR_KERNELS and options.get("machine") in (
+        None,
+        DELIVERIES["shared"],
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """Leaves out what a platform cannot run, and keeps together the tests that share a boot."""
+    for item in list(items):
+        name, delivery = (parameters(item).get(key) for key in ("platform", "delivery"))
+        if name and delivery == "shared" and not can_share_the_line(PLATFORMS[name].options):
+            items.remove(item)
+        elif name and delivery not in (None, "chained"):
+            item.add_marker(pytest.mark.extended)
+    yield
+    files = list(dict.fromkeys(item.path for item in items))
+    items.sort(
+        key=lambda item: (
+            files.index(item.path),
+            *(parameters(item).get(key) or "" for key in ("platform", "delivery")),
+        )
+    )
 
 
 @pytest.fixture(scope="session")
-def guest(request, tmp_path_factory):
+def platform(request):
+    """The options that `guest` gives to `run_guest` where a test gives none."""
+    name = getattr(request, "param", None)
+    options = PLATFORMS[name].options if name else given_options(request.config)
+    return {"kernel": "virt", **options}
+
+
+@pytest.fixture(scope="session")
+def guest(platform, tmp_path_factory):
     """`support.run_guest`, with a new shared folder unless one is given."""
 
     def run(script, share=None, **options):
-        options.setdefault("kernel", request.config.getoption("kernel"))
-        return run_guest(share or tmp_path_factory.mktemp("share"), script, **options)
+        return run_guest(share or tmp_path_factory.mktemp("share"), script, **platform | options)
 
     return run
 
 
 @pytest.fixture(scope="module", params=DELIVERIES)
-def delivery(request):
+def delivery(request, platform):
     """Options for `guest` that load the module with each delivery in turn."""
-    if request.param == "shared" and not vm.get_kernel(request.config.getoption("kernel")).patched:
-        pytest.skip("a stock kernel cannot share the line")
-    return {"load": f"delivery={request.param}", "machine": DELIVERIES[request.param]}
+    if request.param == "shared" and not can_share_the_line(platform):
+        pytest.skip("sharing the line needs our patch, and an SPI for each core")
+    wiring = platform.get("machine", DELIVERIES[request.param])
+    return {"load": f"delivery={request.param}", "machine": wiring}
 
 
 def pytest_unconfigure(config):

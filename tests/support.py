@@ -11,7 +11,7 @@ from statistics import median
 
 from lab import guest_root, products, vm
 from lab.cache import CHECKOUT
-from lab.machine import Machine
+from lab.machine import Machine, default_smp
 
 #: The machine on which each delivery can load.
 DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
@@ -109,7 +109,7 @@ def run_guest(
     Afterwards the kernel's log must be clean, rmmod must succeed, and perf stat must still work.
     """
     machine["kind"] = machine.pop("machine", "ppi")
-    machine.setdefault("smp", 1 if machine.get("exact") and machine["kind"] != "clusters" else 2)
+    machine.setdefault("smp", default_smp(machine["kind"], machine.get("exact", False)))
     boot = vm.Boot(kernel, Machine(**machine), append, timeout, share, tuple(qemu_arguments))
     modprobe = "" if load is None else f"modprobe pmi_samples {load}"
     result = vm.run(boot, SCRIPT.format(load=modprobe, script=script))

@@ -181,7 +181,7 @@ def test_annotate_takes_the_hottest_function_and_finds_moved_source(board, tmp_p
 
 
 def test_vmlinux_gives_the_kernels_instructions_whatever_its_offset(board, request):
-    if request.config.getoption("kernel") != "virt":
+    if request.getfixturevalue("platform")["kernel"] != "virt":
         pytest.skip("only our own kernel comes with its vmlinux")
     vmlinux = vm.get_kernel("virt").build / "vmlinux"
     result = json.loads(board.pmi("annotate", "kernel", "--json", "--vmlinux", vmlinux).stdout)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import vm
 from .cache import LabError, say
-from .machine import MACHINES, Machine
+from .machine import MACHINES, Machine, default_smp, timer_hz
 
 #: Our own failures, kept apart from the command's usual statuses as timeout(1) does.
 FAILED = 125
@@ -23,10 +23,11 @@ def parse() -> tuple[vm.Boot, str]:
     )
     add = parser.add_argument
     add("--kernel", type=str.lower, choices=vm.KERNELS, default="virt")
-    add("--machine", type=str.lower, choices=MACHINES, default="ppi", help="the PMU's wiring")
+    add("--machine", type=str.lower, choices=MACHINES, default="ppi", help="the kind of board")
     add("--cpu", type=str.lower, default="neoverse-n1", metavar="MODEL", help="a QEMU CPU model")
     add("--smp", type=int, choices=range(1, 17), metavar="N", help="vCPUs: 2, or 1 with --exact")
     add("--exact", action="store_true", help="one instruction is one cycle and one nanosecond")
+    add("--timer-hz", type=timer_hz, metavar="N", help="the timer's frequency, such as 19200000")
     add("--append", default="", metavar="ARGS", help="more kernel arguments")
     add("--timeout", type=float, default=300, metavar="SECONDS")
     add("--share", type=Path, metavar="DIR", help="a folder that is writable at /share")
@@ -34,8 +35,8 @@ def parse() -> tuple[vm.Boot, str]:
     given = parser.parse_args()
     if given.share and not given.share.is_dir():
         parser.error(f"--share: {given.share} is not a folder; create it first")
-    smp = given.smp or (1 if given.exact and given.machine != "clusters" else 2)
-    machine = Machine(given.machine, given.cpu, smp, given.exact)
+    smp = given.smp or default_smp(given.machine, given.exact)
+    machine = Machine(given.machine, given.cpu, smp, given.exact, given.timer_hz)
     share = given.share.resolve() if given.share else None
     boot = vm.Boot(given.kernel, machine, given.append, given.timeout, share)
     return boot, " ".join(given.command)

@@ -18,21 +18,34 @@ from .kernel import Kernel
 PACKAGES = ("busybox-static", "linux-perf", "sqlite3", "zstd")
 
 
-@functools.cache
-def debian_root() -> Path:
-    """An unpacked arm64 Debian with PACKAGES."""
+def unpack_debian(name: str, packages: tuple[str, ...]) -> Path:
+    """An arm64 Debian with `packages` and what they depend on, unpacked and not configured."""
 
     def unpack(folder: Path) -> None:
         root = folder / "root"
         shutil.rmtree(root, ignore_errors=True)
         command: list[str | Path] = [
             *("mmdebstrap", "--mode=chrootless", "--skip=check/chrootless,check/qemu"),
-            *("--variant=extract", "--architectures=arm64", f"--include={','.join(PACKAGES)}"),
+            *("--variant=extract", "--architectures=arm64", f"--include={','.join(packages)}"),
             *("trixie", root, "/etc/apt/sources.list"),
         ]
-        step("fetching the guest's programs", command, folder / "log")
+        step(f"fetching the {name}'s programs", command, folder / "log")
 
-    return cached("guest", PACKAGES, unpack) / "root"
+    return cached(name, packages, unpack) / "root"
+
+
+@functools.cache
+def debian_root() -> Path:
+    """Where the guest's /usr comes from."""
+    return unpack_debian("guest", PACKAGES)
+
+
+def pack(tree: Path, archive: Path) -> None:
+    """Makes an initramfs of `tree`."""
+    names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
+    command = ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", f"{archive}.new"]
+    subprocess.run(command, input=names, text=True, cwd=tree, check=True)
+    os.replace(f"{archive}.new", archive)
 
 
 def _files(kernel: Kernel) -> dict[str, Path]:
@@ -74,10 +87,7 @@ def tree(kernel: Kernel) -> Path:
         if not stamp.exists() or stamp.read_text() != key:
             stamp.unlink(missing_ok=True)
             _lay_out(folder, files, kernel.release)
-            names = "\n".join(str(path.relative_to(folder)) for path in sorted(folder.rglob("*")))
-            command = ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", f"{folder}.new"]
-            subprocess.run(command, input=names, text=True, cwd=folder, check=True)
-            os.replace(f"{folder}.new", f"{folder}.cpio")
+            pack(folder, Path(f"{folder}.cpio"))
             (folder / "usr").rmdir()
             (folder / "usr").symlink_to(debian_root() / "usr")
             stamp.write_text(key)

@@ -3,6 +3,8 @@
 
 import functools
 import re
+import shlex
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -12,12 +14,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import guest_root, kernel, stock
+from . import cloud_host, guest_root, kernel, stock
 from .cache import LabError
 from .kernel import Kernel
 from .machine import Machine, rewire_and_start
 
-KERNELS = (*kernel.RECIPES, *stock.FLAVOURS)
+OUR_KERNELS = tuple(kernel.RECIPES)
+KERNELS = (*OUR_KERNELS, *stock.FLAVOURS)
+TERMINAL = ("-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty")
 COMPLAINT = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Call trace:|Unable to handle|nobody cared|CFI failure"
     r"|rust_kernel: panicked|detected stall|UBSAN:"
@@ -52,31 +56,54 @@ def get_kernel(name: str) -> Kernel:
     return stock.build(name) if name in stock.FLAVOURS else kernel.build(name)
 
 
-def _export(tag: str, folder: Path, options: str = "") -> list[str]:
-    path = str(folder).replace(",", ",,")
-    return [
-        *("-fsdev", f"local,id={tag},path={path},security_model=none,multidevs=remap{options}"),
-        *("-device", f"virtio-9p-device,fsdev={tag},mount_tag={tag}"),
-    ]
+def _exports(folders: dict[str, Path]) -> list[str]:
+    """Offers each folder over 9p, under its tag. Only `job` and `share` can be written."""
+    arguments = []
+    for tag, folder in folders.items():
+        options = f"path={str(folder).replace(',', ',,')},security_model=none,multidevs=remap"
+        options += "" if tag in ("job", "share") else ",readonly=on"
+        arguments += ["-fsdev", f"local,id={tag},{options}"]
+        arguments += ["-device", f"virtio-9p-device,fsdev={tag},mount_tag={tag}"]
+    return arguments
 
 
-def _arguments(boot: Boot, job: Path) -> list[str]:
-    booted = get_kernel(boot.kernel)
+def _linux(image: Path, initramfs: Path, append: str) -> list[str]:
     line = "console=ttyAMA0 loglevel=5 panic=-1 oops=panic"
     # QEMU 11 can leave a CPU in a spinlock's WFE for ever, if a pseudo-NMI came just before it.
     # The timer's event stream, which distributions turn on, ends the wait.
     line += " clocksource.arm_arch_timer.evtstrm=1"
-    if booted.patched and boot.machine.kind == "spi":
-        line += " arm_pmu.share_irq=1"
-    tree = boot.machine.device_tree(job)
+    return ["-kernel", str(image), "-initrd", str(initramfs), "-append", f"{line} {append}"]
+
+
+def _arguments(boot: Boot, job: Path) -> list[str]:
+    booted, machine = get_kernel(boot.kernel), boot.machine
+    image, initramfs, append = booted.image, guest_root.initramfs(booted), boot.append
+    if booted.patched and machine.kind == "spi":
+        append = f"arm_pmu.share_irq=1 {append}"
+    folders = {"usr": guest_root.debian_root() / "usr", "job": job}
+    if boot.share:
+        folders["share"] = boot.share
+    tree = machine.device_tree(job)
+
+    if machine.kind == "cloud":
+        # The host mounts each folder under /mnt, and passes it on to its guest.
+        shutil.copy(image, job / "Image")
+        shutil.copy(initramfs, job / "initramfs")
+        guest = [
+            *machine.kvm_arguments(),
+            *_linux(Path("/mnt/job/Image"), Path("/mnt/job/initramfs"), append),
+            *_exports({tag: Path("/mnt", tag) for tag in folders}),
+            *TERMINAL,
+        ]
+        (job / "start-guest").write_text(f"exec {shlex.join(guest)}\n")
+        image, initramfs, append = get_kernel("virt").image, cloud_host.initramfs(), ""
+        folders["host"] = cloud_host.root() / "usr"
+
     return [
-        *boot.machine.arguments(),
-        *("-kernel", str(booted.image), "-initrd", str(guest_root.initramfs(booted))),
-        *("-append", f"{line} {boot.append}"),
+        *machine.arguments(),
+        *_linux(image, initramfs, append),
         *(("-dtb", str(tree)) if tree else ()),
-        *_export("usr", guest_root.debian_root() / "usr", ",readonly=on"),
-        *_export("job", job),
-        *(_export("share", boot.share) if boot.share else ()),
+        *_exports(folders),
         *boot.qemu_arguments,
     ]
 
@@ -147,5 +174,4 @@ def run(boot: Boot, command: str, echo: Callable[[bytes, bytes], None] | None = 
 def shell(boot: Boot) -> int:
     """Gives this terminal a root shell in the guest."""
     with tempfile.TemporaryDirectory(prefix="pmi-vm-") as job:
-        console = ["-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty"]
-        return _start(boot, _arguments(boot, Path(job)) + console, None).wait()
+        return _start(boot, [*_arguments(boot, Path(job)), *TERMINAL], None).wait()
