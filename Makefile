@@ -49,7 +49,7 @@ tool: ## Build only pmi
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$(CROSS_COMPILE)gcc $(CARGO) build --release --locked \
 		--manifest-path tools/Cargo.toml --target $(TARGET) --target-dir '$(CARGO_TARGET_DIR)'
 
-install: install-module install-tool ## Install the module, pmi, the header and the udev rule
+install: install-module install-tool ## Install the module, pmi, the header, the udev rule and the overlay
 
 install-module:
 	$(call built,$(MODULE))
@@ -60,6 +60,7 @@ install-tool:
 	$(call built,$(PMI))
 	install -Dm755 -t '$(DESTDIR)$(PREFIX)/bin' '$(PMI)'
 	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include' src/uapi/pmi_samples.h
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/share/pmi' boards/rpi5-pmu.dtso
 	install -Dm644 -t '$(DESTDIR)$(UDEV_RULES)' packaging/60-pmi.rules
 	$(if $(HOST_PMI),umask 022 && '$(HOST_PMI)' manuals '$(DESTDIR)$(PREFIX)/share')
 	$(if $(DESTDIR),,groupadd --system --force pmi)
@@ -78,7 +79,7 @@ uninstall: ## Remove what install put in place, for every kernel
 	@rm -fv '$(DESTDIR)$(UDEV_RULES)/60-pmi.rules' $(addprefix '$(DESTDIR)$(PREFIX)'/, \
 		bin/pmi include/pmi_samples.h share/man/man1/pmi.1 share/man/man1/pmi-*.1 \
 		share/bash-completion/completions/pmi share/zsh/site-functions/_pmi \
-		share/fish/vendor_completions.d/pmi.fish)
+		share/fish/vendor_completions.d/pmi.fish share/pmi/rpi5-pmu.dtso)
 
 clean: ## Remove what make, make demo and make dist left here
 	rm -rf build dist

@@ -4,6 +4,7 @@
 import json
 
 import pytest
+from lab.cache import CHECKOUT
 from lab.machine import FIRST_SPI, pmu_node
 
 #: A loop on each of two CPUs. Without icount, it is worth dozens of samples.
@@ -101,6 +102,37 @@ def test_no_pmu_is_named(guest, machine, cause):
     assert "no PMU" in run.text("log")
     for attempt in map(run.attempt, ("record", "stat")):
         assert attempt.status != 0 and "PMU" in attempt.stderr
+
+
+#: What a Raspberry Pi 5's mainline tree has that matters. virt has spare devices on its PMU's SPIs.
+RPI5 = (
+    '/ { compatible = "raspberrypi,5-model-b", "brcm,bcm2712"; /delete-node/ pmu; '
+    + "".join(f"/delete-node/ virtio_mmio@{0xA000000 + 0x200 * n:x};" for n in range(4))
+    + "};"
+    + "".join(f"cpu{n}: &{{/cpus/cpu@{n}}} {{}};" for n in range(4))
+)
+RPI5_OPTIONS = {"load": None, "cpu": "cortex-a76", "smp": 4, "spis": (16, 17, 18, 19)}
+
+
+def test_a_raspberry_pi_5_is_pointed_to_the_installed_overlay(guest):
+    script = """
+        mkdir -p /opt/bin /opt/share/pmi; cp /bin/pmi /opt/bin; touch /opt/share/pmi/rpi5-pmu.dtso
+        attempt bare /opt/bin/pmi doctor --json
+        modprobe pmi_samples
+        attempt loaded /opt/bin/pmi doctor --json
+    """
+    for failed in failures(guest(script, dts=RPI5, **RPI5_OPTIONS)):
+        assert "Raspberry Pi 5's mainline device tree has no PMU node" in failed["detail"]
+        assert " /opt/share/pmi/rpi5-pmu.dtso`" in failed["fix"]
+
+
+def test_a_raspberry_pi_5_samples_with_the_overlay(guest):
+    overlay = (CHECKOUT / "boards/rpi5-pmu.dtso").read_text().split("/plugin/;")[1]
+    script = "modprobe pmi_samples; pmi doctor --json >report"
+    report = guest(script, dts=RPI5 + overlay, **RPI5_OPTIONS).json("report")
+    assert [(c["pmu"], c["wiring"]) for c in report["clusters"]] == [("armv8_cortex_a76", "spi")]
+    last = report["checks"][-1]
+    assert (last["name"], last["cpus"], last["status"]) == ("overflow", [0, 1, 2, 3], "pass")
 
 
 def test_a_pmu_without_an_interrupt_counts_but_does_not_sample(guest):

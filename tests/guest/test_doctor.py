@@ -2,11 +2,11 @@
 """`pmi doctor` on healthy machines, against QEMU's models and /proc/interrupts."""
 
 import json
-import platform
+import os
 import re
 
 import pytest
-from support import pmi
+from support import PSEUDO_NMI, pmi
 
 BOTH_WAYS = """
     pmi doctor --json >bare
@@ -121,7 +121,7 @@ def test_the_text_has_the_same_facts(server):
         "NMI yes",
         "delivery chained",
         "features AMU: no; PMZR: no; PMICNTR: no; SPE: no",
-        "ok overflow CPU 0: an overflow interrupt arrived",
+        "ok overflow CPU 0: a run of 20 overflows arrived",
     }
 
 
@@ -161,7 +161,20 @@ def test_a_virtual_machine_has_no_kvm_and_still_samples(guest):
     assert report["clusters"][0]["pmu_version"] == "PMUv3p5"
 
 
-@pytest.mark.skipif(platform.machine() == "aarch64", reason="needs another kind of host")
+@pytest.mark.parametrize("nmi", [False], ids=["irq"])
+def test_a_partitioned_ppi_is_an_nmi_exactly_when_the_kernel_says_so(guest, nmi):
+    script = f"{BOTH_WAYS}\ndmesg | grep -c 'PMU driver.*using NMIs' >nmis || true"
+    append = PSEUDO_NMI if nmi else ""
+    run = guest(script, load=None, kernel="virt", machine="partitions", append=append)
+    assert int(run.text("nmis")) == (2 if nmi else 0)
+    for report in map(run.json, ("bare", "loaded")):
+        assert [(c["pmu"], c["cpus"], c["wiring"], c["nmi"]) for c in report["clusters"]] == [
+            ("armv8_cortex_a53", [0], "ppi", nmi),
+            ("armv8_cortex_a72", [1], "ppi", nmi),
+        ]
+
+
+@pytest.mark.skipif(os.uname().machine == "aarch64", reason="needs another kind of host")
 def test_a_laptop_is_told_where_to_run_it():
     result = pmi("doctor", check=False)
     assert result.returncode == 1 and "not an arm64 machine" in result.stderr

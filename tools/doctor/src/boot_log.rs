@@ -2,10 +2,25 @@
 
 //! Facts that the kernel tells only in its log. They are unknown once the log has wrapped.
 
-use crate::kvm::KvmMode;
+use serde::Serialize;
 
 const SYSLOG_ACTION_READ_ALL: i32 = 3;
 const SYSLOG_ACTION_SIZE_BUFFER: i32 = 10;
+
+/// Where the host kernel runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum KvmMode {
+    /// There is no KVM.
+    None,
+    /// At EL2.
+    Vhe,
+    /// At EL1, under a small hypervisor of its own.
+    Nvhe,
+    /// At EL1, kept from its guests' state and VMIDs.
+    Protected,
+}
 
 pub(crate) struct BootLog(String);
 

@@ -8,7 +8,10 @@ use pmi_client::{Device, Error, DEVICE_PATH};
 use pmi_events::{CYCLES, INSTRUCTIONS};
 use serde::Serialize;
 
-use crate::{firmware, overflow, probe, Cluster, Wiring};
+use crate::cluster::Cluster;
+use crate::interrupts::Wiring;
+use crate::overflow::{self, Outcome, RUN};
+use crate::{firmware, probe};
 
 const ITERATIONS: u64 = 1_000_000;
 const LOOP_INSTRUCTIONS: u64 = 2 * ITERATIONS;
@@ -126,12 +129,12 @@ pub(crate) fn cluster(cluster: &Cluster, through_module: bool) -> Vec<Check> {
         checks.push(verdict.about("overflow", cpus));
         return checks;
     }
-    let outcomes = match through_module {
-        true => overflow::through_module(cpus),
-        false => overflow::through_perf(cluster.pmu_type, cpus),
-    };
-    for (cpu, arrived) in outcomes {
-        let check = judge_overflow(arrived).about("overflow", &[cpu]);
+    for &cpu in cpus {
+        let outcome = probe::on_cpu(cpu, || match through_module {
+            true => overflow::through_module(cpu),
+            false => overflow::through_perf(cluster.pmu_type),
+        });
+        let check = judge_overflows(outcome).about("overflow", &[cpu]);
         match checks
             .iter_mut()
             .find(|old| (old.name, &old.detail) == (check.name, &check.detail))
@@ -180,12 +183,19 @@ fn judge_count(count: u64, of_instructions: bool) -> Verdict {
     }
 }
 
-fn judge_overflow(arrived: io::Result<bool>) -> Verdict {
-    let fix = "check the pmu node's `interrupts` and `interrupt-affinity` against the SoC's \
-               manual; if its cores share one SPI, sample only the one that gets it, with -C";
-    match arrived {
-        Ok(true) => Verdict::pass("an overflow interrupt arrived"),
-        Ok(false) => Verdict::fail("counters overflow but no interrupt arrives", fix),
+fn judge_overflows(outcome: io::Result<Outcome>) -> Verdict {
+    match outcome {
+        Ok(Outcome::Steady) => Verdict::pass(format!("a run of {RUN} overflows arrived")),
+        Ok(Outcome::Silent) => Verdict::fail(
+            "counters overflow but no interrupt arrives",
+            "check the pmu node's `interrupts` and `interrupt-affinity` against the SoC's manual; \
+             if its cores share one SPI, sample only the one that gets it, with -C",
+        ),
+        Ok(Outcome::Faltering) => Verdict::fail(
+            "the counter stops after an overflow, so most samples would be missing",
+            "load the module with delivery=perf; if that fails too, update the hypervisor, or \
+             check that the pmu node's interrupts are level-triggered",
+        ),
         Err(error) => Verdict::of_error(error),
     }
 }

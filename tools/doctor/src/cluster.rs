@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::boot_log::BootLog;
 use crate::interrupts::{self, Interrupt, Wiring};
 use crate::registers::{self, Features, Pmcr};
-use crate::{probe, read};
+use crate::{probe, sysfs::read};
 
 /// The online CPUs that share a PMU driver, or those of one kind of core that have none.
 #[derive(Debug, Default, Serialize)]

@@ -2,8 +2,8 @@
 
 //! Finds out why the kernel drives no PMU on some CPUs.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 const DEVICE_TREE: &str = "/sys/firmware/devicetree/base";
 const GIVE_THE_VM_A_PMU: &str =
@@ -22,7 +22,7 @@ pub(crate) fn why_no_pmu(pmu_version: Option<&str>) -> (&'static str, String) {
         {
             (
                 "the kernel has no PMUv3 driver",
-                "rebuild it with CONFIG_ARM_PMUV3".into(),
+                "boot a kernel that has CONFIG_HW_PERF_EVENTS, as distributions' kernels do".into(),
             )
         }
         _ if Path::new("/sys/firmware/acpi").exists() => (
@@ -36,6 +36,10 @@ pub(crate) fn why_no_pmu(pmu_version: Option<&str>) -> (&'static str, String) {
              listed twice makes the driver refuse the node"
                 .into(),
         ),
+        _ if is_compatible(Path::new(DEVICE_TREE), |name| name == "brcm,bcm2712") => (
+            "the Raspberry Pi 5's mainline device tree has no PMU node",
+            add_the_rpi5_overlay(),
+        ),
         known => {
             let add = "add a node with compatible = \"arm,armv8-pmuv3\" and the SoC's interrupts";
             let fix = match known {
@@ -47,8 +51,26 @@ pub(crate) fn why_no_pmu(pmu_version: Option<&str>) -> (&'static str, String) {
     }
 }
 
+fn add_the_rpi5_overlay() -> String {
+    let program = env::current_exe().unwrap_or_default();
+    let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/usr"));
+    let installed = prefix.join("share/pmi/rpi5-pmu.dtso");
+    let overlay = match installed.exists() {
+        true => installed.display().to_string(),
+        false => "PMI_SOURCE/boards/rpi5-pmu.dtso".into(),
+    };
+    format!(
+        "run `sudo dtc -o /boot/firmware/overlays/rpi5-pmu.dtbo {overlay}`, add \
+         `dtoverlay=rpi5-pmu` to /boot/firmware/config.txt, and reboot"
+    )
+}
+
+fn is_compatible(node: &Path, with: impl Fn(&str) -> bool) -> bool {
+    let names = fs::read_to_string(node.join("compatible")).unwrap_or_default();
+    names.split('\0').any(with)
+}
+
 fn has_pmu_node(node: &Path) -> bool {
-    let compatible = fs::read_to_string(node.join("compatible")).unwrap_or_default();
     let is_core_pmu = |name: &str| {
         let core = name.starts_with("arm,") && !name.contains("dsu") && !name.contains("cci");
         core && (name.ends_with("-pmu") || name.ends_with("-pmuv3"))
@@ -58,7 +80,7 @@ fn has_pmu_node(node: &Path) -> bool {
         .flatten()
         .flatten()
         .map(|child| child.path());
-    compatible.split('\0').any(is_core_pmu)
+    is_compatible(node, is_core_pmu)
         || children
             .filter(|child| child.is_dir())
             .any(|child| has_pmu_node(&child))

@@ -8,7 +8,7 @@ use pmi_client::abi::{self, pmi_cpu_info};
 use pmi_client::cpus;
 use serde::Serialize;
 
-use crate::read;
+use crate::sysfs::read;
 
 /// One CPU's overflow interrupt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

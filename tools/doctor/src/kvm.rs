@@ -9,25 +9,10 @@ use std::path::Path;
 use pmi_client::{abi, Device};
 use serde::Serialize;
 
-use crate::boot_log::BootLog;
+use crate::boot_log::{BootLog, KvmMode};
 
 const KVM_CHECK_EXTENSION: u32 = 0xae03;
 const KVM_CAP_ARM_PMU_V3: libc::c_ulong = 126;
-
-/// Where the host kernel runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum KvmMode {
-    /// There is no KVM.
-    None,
-    /// At EL2.
-    Vhe,
-    /// At EL1, under a small hypervisor of its own.
-    Nvhe,
-    /// At EL1, kept from its guests' state and VMIDs.
-    Protected,
-}
 
 /// The state of KVM.
 #[derive(Debug, Serialize)]

@@ -13,19 +13,22 @@ mod kvm;
 mod overflow;
 mod probe;
 mod registers;
+mod sysfs;
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use pmi_client::{cpus, Device};
 use serde::Serialize;
 
 use boot_log::BootLog;
+pub use boot_log::KvmMode;
 pub use check::{Check, Status};
 pub use cluster::Cluster;
 pub use interrupts::{Interrupt, Wiring};
-pub use kvm::{Kvm, KvmMode};
+pub use kvm::Kvm;
 pub use registers::{Features, Pmcr};
+use sysfs::read;
 
 /// What [`examine`] found.
 #[derive(Debug, Serialize)]
@@ -91,9 +94,4 @@ pub fn examine() -> io::Result<Report> {
         perf_event_paranoid: read("/proc/sys/kernel/perf_event_paranoid"),
         checks,
     })
-}
-
-/// The one value in a file of sysfs or procfs.
-fn read<T: std::str::FromStr>(path: impl AsRef<Path>) -> Option<T> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
 }

@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Makes a counter overflow on each CPU, and sees whether the interrupt arrives.
+//! Makes a counter overflow again and again on one CPU, and sees what arrives.
+//!
+//! One overflow proves only the wiring. A counter can still stop once it has been reloaded, as it
+//! does under a hypervisor that mishandles the write.
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use pmi_client::perf::{Buffer, Event};
-use pmi_client::{abi, Config, Device, Error, Stream};
+use pmi_client::{abi, Config, Device, Error, Record, Stream};
 use pmi_events::CYCLES;
 
-use crate::probe::{self, on_cpu};
+use crate::probe;
 
+/// How many overflows must arrive.
+pub(crate) const RUN: u64 = 20;
 const PERIOD: u64 = 100_000;
 /// An overflow that nobody serves holds its line up, and the kernel soon disables a line that
 /// storms. So give up after a number of events, which is short however slow the machine is.
@@ -18,90 +23,111 @@ const PERIODS_OF_PATIENCE: u64 = 10;
 /// For a counter that stands still.
 const DEADLINE: Duration = Duration::from_secs(5);
 
-/// For each CPU, whether the interrupt arrived.
-pub(crate) type Outcomes = Vec<(u32, io::Result<bool>)>;
-
-/// Tries arm-pmu's own path.
-pub(crate) fn through_perf(pmu_type: u32, cpus: &[u32]) -> Outcomes {
-    cpus.iter()
-        .map(|&cpu| (cpu, on_cpu(cpu, || perf_gets_a_sample(pmu_type))))
-        .collect()
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The whole run arrived.
+    Steady,
+    /// No interrupt arrived.
+    Silent,
+    /// Some arrived, but the counter missed most of the loop.
+    Faltering,
 }
 
-fn perf_gets_a_sample(pmu_type: u32) -> io::Result<bool> {
+/// Tries arm-pmu's own path, on the CPU that the calling thread is bound to.
+pub(crate) fn through_perf(pmu_type: u32) -> io::Result<Outcome> {
     let mut attributes = probe::attributes(pmu_type, CYCLES);
     attributes.__bindgen_anon_1.sample_period = PERIOD;
     let mut buffer = Buffer::new(Event::open(&attributes, Some(0), None, None)?, 0)?;
-    let (start, mut records) = (Instant::now(), Vec::new());
-    let mut overdue = 0;
-    while records.is_empty() && overdue < PERIODS_OF_PATIENCE {
+    let start = Instant::now();
+    let (mut arrived, mut overdue) = (0, 0);
+    while arrived < RUN {
         probe::spin(PERIOD);
         overdue += u64::from(probe::value(buffer.event())? > PERIOD);
+        let mut records = Vec::new();
         buffer.drain_into(&mut records);
-        if overdue == 0 && start.elapsed() > DEADLINE {
-            return Err(io::Error::other("the cycle counter stands still"));
+        arrived += u64::from(!records.is_empty());
+        if arrived == 0 && overdue >= PERIODS_OF_PATIENCE {
+            return Ok(Outcome::Silent);
+        }
+        if start.elapsed() > DEADLINE {
+            return match overdue {
+                0 => Err(io::Error::other("the cycle counter stands still")),
+                _ => Ok(Outcome::Faltering),
+            };
         }
     }
-    Ok(!records.is_empty())
+    Ok(Outcome::Steady)
 }
 
-/// Tries the path that `pmi record` takes.
-pub(crate) fn through_module(cpus: &[u32]) -> Outcomes {
-    let mut outcomes = Outcomes::new();
-    let mut left = cpus.to_vec();
-    while !left.is_empty() {
-        let error = match start(&left) {
-            Ok(stream) => {
-                let tried = |&cpu| (cpu, on_cpu(cpu, || module_gets_a_sample(&stream, cpu)));
-                outcomes.extend(left.iter().map(tried));
-                break;
-            }
-            Err(error) => error,
-        };
-        // A refusal names its CPUs, and the others deserve their own verdict.
-        let refusal = if let Error::Refused(refusal) = &error {
-            Some(refusal)
-        } else {
-            None
-        };
-        let named = refusal.filter(|refusal| left.iter().any(|cpu| refusal.cpus.contains(cpu)));
-        let outcome = || match refusal.map(|refusal| refusal.reason) {
-            Some(abi::PMI_REFUSED_SILENT) => Ok(false),
-            Some(abi::PMI_REFUSED_COUNTERS) => Err(io::Error::new(
-                io::ErrorKind::ResourceBusy,
-                "no counter is free",
-            )),
-            _ => Err(io::Error::other(error.to_string())),
-        };
-        let refused: Vec<u32>;
-        (refused, left) = left
-            .iter()
-            .partition(|cpu| named.is_none_or(|r| r.cpus.contains(cpu)));
-        outcomes.extend(refused.into_iter().map(|cpu| (cpu, outcome())));
+/// Tries the path that `pmi record` takes. The calling thread must be bound to `cpu`.
+pub(crate) fn through_module(cpu: u32) -> io::Result<Outcome> {
+    match sample_a_loop(cpu) {
+        Ok(outcome) => Ok(outcome),
+        Err(Error::Refused(refusal)) if refusal.reason == abi::PMI_REFUSED_SILENT => {
+            Ok(Outcome::Silent)
+        }
+        Err(Error::Refused(refusal)) if refusal.reason == abi::PMI_REFUSED_COUNTERS => Err(
+            io::Error::new(io::ErrorKind::ResourceBusy, "no counter is free"),
+        ),
+        Err(error) => Err(io::Error::other(error)),
     }
-    outcomes.sort_by_key(|&(cpu, _)| cpu);
-    outcomes
 }
 
-fn start(cpus: &[u32]) -> pmi_client::Result<Stream> {
+fn sample_a_loop(cpu: u32) -> pmi_client::Result<Outcome> {
     let mut config = Config::sampling(CYCLES.into(), PERIOD);
     config.events[0].flags = abi::PMI_EVENT_EXCLUDE_KERNEL;
-    config.cpus = cpus.to_vec();
-    config.ring_size = Some(rustix::param::page_size() as u32);
-    let stream = Device::open()?.configure(&config)?;
+    config.cpus = vec![cpu];
+    let mut stream = Device::open()?.configure(&config)?;
+    // Starting shows that the line is served, so waiting below starts no storm.
     stream.start()?;
-    Ok(stream)
+    let start = Instant::now();
+    let (mut samples, mut iterations) = (0, 0);
+    while samples < RUN && start.elapsed() < DEADLINE {
+        probe::spin(PERIOD);
+        iterations += PERIOD;
+        samples = stream.cpu_stats(cpu)?.samples;
+    }
+    stream.stop()?;
+    Ok(judge(samples, weight(&mut stream)?, iterations))
 }
 
-/// Starting has already shown that the line is served, so waiting here starts no storm.
-fn module_gets_a_sample(stream: &Stream, cpu: u32) -> io::Result<bool> {
-    let start = Instant::now();
-    loop {
-        let late = start.elapsed() > DEADLINE;
-        probe::spin(PERIOD);
-        let arrived = stream.cpu_stats(cpu).map_err(io::Error::other)?.overflows > 0;
-        if arrived || late {
-            return Ok(arrived);
+fn weight(stream: &mut Stream) -> pmi_client::Result<u64> {
+    let mut cycles = 0;
+    for ring in &mut stream.map_rings()? {
+        for record in ring.batch().records().map_while(Result::ok) {
+            if let Record::Sample(sample) = record {
+                cycles += u64::from(sample.period);
+            }
         }
+    }
+    Ok(cycles)
+}
+
+/// Each iteration waits for the one before, so a core takes a cycle or more for it. The margin is
+/// for emulators, whose cycles are the host's time.
+fn judge(samples: u64, cycles: u64, iterations: u64) -> Outcome {
+    match samples {
+        0 => Outcome::Silent,
+        RUN.. if cycles >= iterations / 4 => Outcome::Steady,
+        _ => Outcome::Faltering,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_that_runs_for_one_period_after_each_tick_falters() {
+        let iterations_in_a_tick = 3_000_000;
+        let outcome = judge(RUN, RUN * PERIOD, RUN * iterations_in_a_tick);
+        assert_eq!(outcome, Outcome::Faltering);
+    }
+
+    #[test]
+    fn a_run_must_be_whole() {
+        assert_eq!(judge(RUN, RUN * PERIOD, RUN * PERIOD), Outcome::Steady);
+        assert_eq!(judge(1, RUN * PERIOD, RUN * PERIOD), Outcome::Faltering);
+        assert_eq!(judge(0, 0, RUN * PERIOD), Outcome::Silent);
     }
 }
