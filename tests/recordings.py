@@ -46,6 +46,10 @@ class Model:
         self.tell("comm", pid=pid, tid=pid, name=arguments[0], exec=True)
         self.tell("command_line", pid=pid, arguments=arguments)
 
+    def map(self, pid, start, length, path, offset=0, **fields):
+        extent = {"start": hex(start), "length": length, "offset": offset}
+        self.tell("mmap", pid=pid, path=str(path), **extent, **fields)
+
     def kernel(self, start, names, module=None):
         """Functions of 256 bytes each."""
         self.time += 1000

@@ -11,14 +11,16 @@ use anyhow::{bail, Context, Result};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
-use crate::names::{Detail, Frame};
-use crate::profile::{Location, Profile};
+use crate::profile::{Detail, Frame, Location, Profile};
 use crate::report::{is_function, Selection};
-use crate::symbols::elf::{instruction_words, read_regular, Binary};
-use crate::symbols::{demangle, Table};
+use crate::symbols::elf::{instruction_words, Binary};
+use crate::symbols::{demangle, Bytes, Table};
 
 /// Of a function that is longer, only the instructions with samples are listed.
 const LONGEST_LISTING: u64 = 1 << 20;
+
+/// A larger file is not the source that it is named after.
+const LARGEST_SOURCE: usize = 1 << 28;
 
 /// Samples, and the events that they stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -288,9 +290,11 @@ fn read_source(path: &Path, source_dir: Option<&Path>) -> Option<String> {
     let parts: Vec<_> = path.strip_prefix("/").unwrap_or(path).iter().collect();
     let tails = (0..parts.len()).map(|skip| parts[skip..].iter().collect::<std::path::PathBuf>());
     let moved = tails.filter_map(|tail| source_dir.map(|dir| dir.join(tail)));
-    let bytes = moved
-        .chain([path.to_owned()])
-        .find_map(|p| read_regular(&p).ok())?;
+    let bytes = moved.chain([path.to_owned()]).find_map(|p| {
+        Bytes::map(&p)
+            .ok()
+            .filter(|bytes| bytes.len() <= LARGEST_SOURCE)
+    })?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -3,17 +3,18 @@
 //! Turns recordings into named, weighted profiles and exports them.
 //!
 //! A [`Profile`] adds up samples by thread and raw stack, and names each distinct address once,
-//! on demand. So reading costs one hash look-up a sample, and memory follows the distinct stacks.
-//! [`report`], [`diff`], [`annotate`] and [`export`] are views of it.
+//! on demand. So reading costs one hash look-up a sample, and memory grows only with the distinct
+//! stacks. [`report`], [`diff`], [`annotate`] and [`export`] are views of it.
+//!
+//! Imports run one way. Each of these uses only those before it: the crate `pmi-processes`,
+//! `symbols`, `profile`, and the views.
 
 pub mod annotate;
 pub mod diff;
 pub mod export;
-mod machine;
-mod names;
 mod profile;
 pub mod report;
 mod symbols;
 
-pub use names::{GuestSymbols, Problem, Sources};
 pub use profile::{About, Profile};
+pub use symbols::{GuestSymbols, Problem, Sources};

@@ -10,10 +10,10 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::keys::is_function;
-pub use self::keys::{file_name, Filter, Key, Value, Vm};
+pub use self::keys::{file_name, Filter, Key, Value};
 pub use self::windows::{Metric, Windows};
-use crate::names::{Detail, Frame};
-use crate::profile::{Entry, Mode, Profile};
+pub use crate::profile::Vm;
+use crate::profile::{Detail, Entry, Frame, Mode, Profile};
 
 /// Which samples to look at.
 #[derive(Clone, Debug, Default)]

@@ -7,7 +7,8 @@ use std::io::Write;
 use anyhow::{ensure, Result};
 use rustc_hash::FxHashMap;
 
-use super::{one_line, Counts};
+use super::counts::Counts;
+use super::text::one_line;
 use crate::profile::Profile;
 use crate::report::Selection;
 use crate::symbols::Binding;

@@ -8,9 +8,8 @@ use anyhow::Result;
 use fxprof_processed_profile as fx;
 use rustc_hash::FxHashMap;
 
-use super::moments;
-use crate::names::{Detail, Frame};
-use crate::profile::{Entry, Profile};
+use crate::profile::timeline::moments;
+use crate::profile::{Detail, Entry, Frame, Profile};
 use crate::report::{file_name, Selection};
 
 /// Writes every sample with its time, weighted by its events. The profile needs its timeline.

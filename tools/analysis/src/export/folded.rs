@@ -9,9 +9,8 @@ use anyhow::{ensure, Result};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::one_line;
-use crate::names::{Detail, Frame};
-use crate::profile::Profile;
+use super::text::one_line;
+use crate::profile::{Detail, Frame, Profile};
 use crate::report::{file_name, Selection};
 
 /// Writes `process;outermost;...;innermost events`, once for each distinct stack.

@@ -8,7 +8,8 @@ use std::io::{self, Write};
 
 use anyhow::{bail, ensure, Result};
 
-use super::{one_line, Counts};
+use super::counts::Counts;
+use super::text::one_line;
 use crate::profile::Profile;
 use crate::report::Selection;
 use crate::symbols::dwarf::RelativeFrame;

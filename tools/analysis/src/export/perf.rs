@@ -2,16 +2,16 @@
 
 //! perf.data, as `perf report` and `perf script` read it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
+use pmi_processes::{MappingId, NameId, ProcessId};
 use pmi_recording::{BuildId, Event};
 use rustc_hash::FxHashMap;
 
-use super::{moments, Moment};
-use crate::machine::{MappingId, NameId, ProcessId};
+use crate::profile::timeline::{moments, Moment};
 use crate::profile::{Entry, Location, Mode, Place, Profile};
 use crate::report::Selection;
 
@@ -156,8 +156,8 @@ struct Records<'a, W> {
     size: u64,
     body: Bytes,
     names: FxHashMap<u32, (ProcessId, NameId)>,
-    /// What perf now believes each pid to have mapped.
-    mapped: FxHashMap<u32, Vec<MappingId>>,
+    /// What perf now believes each pid to have mapped, by first address.
+    mapped: FxHashMap<u32, BTreeMap<u64, MappingId>>,
 }
 
 #[derive(Clone, Copy)]
@@ -275,17 +275,19 @@ impl<'a, W: Write> Records<'a, W> {
                 continue;
             };
             let known = self.mapped.entry(from.pid).or_default();
-            if known.contains(&id) {
+            let (new, object) = machine.mapping(id);
+            if known.get(&new.start) == Some(&id) {
                 continue;
             }
-            let (new, object) = machine.mapping(id);
-            known.retain(|&old| {
-                let (old, _) = machine.mapping(old);
-                old.end <= new.start || new.end <= old.start
-            });
-            known.push(id);
+            let below_end = known.range(..new.end).rev();
+            let overlapped =
+                below_end.take_while(|(_, &old)| machine.mapping(old).0.end > new.start);
+            for start in overlapped.map(|(&start, _)| start).collect::<Vec<_>>() {
+                known.remove(&start);
+            }
+            known.insert(new.start, id);
             let extent = [new.start, new.end - new.start, new.offset];
-            let path = object.path.as_os_str().as_bytes();
+            let path = &object.path.0;
             self.mmap(MISC_USER, from, extent, object.build_id.as_ref(), path)?;
         }
         Ok(())

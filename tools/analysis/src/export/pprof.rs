@@ -10,8 +10,7 @@ use flate2::write::GzEncoder;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::names::{Detail, Frame};
-use crate::profile::{self, Entry, Mode, Place, Profile};
+use crate::profile::{self, Detail, Entry, Frame, Mode, Place, Profile};
 use crate::report::Selection;
 
 /// Writes two values for each stack, its samples and its events, with labels to filter by.

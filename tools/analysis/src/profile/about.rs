@@ -33,6 +33,8 @@ pub struct About {
     pub(crate) has_sideband: bool,
     pub(crate) first_time: u64,
     pub(crate) last_time: u64,
+    /// The time of the latest sideband record.
+    pub(crate) last_change: u64,
     skid: u64,
 }
 

@@ -9,8 +9,7 @@ use anyhow::{ensure, Context, Result};
 use pmi_recording::{Binary, KernelSymbols, Reader, Record, Records, Sideband, Sink, Totals};
 
 use super::Profile;
-use crate::machine::Object;
-use crate::names::{Problem, Sources};
+use crate::symbols::{Problem, Sources};
 
 impl Profile {
     /// Reads a recording, as far as it can be read: see [`Profile::problems`].
@@ -41,7 +40,7 @@ impl Profile {
             profile.names.kernel.add(symbols)?;
         }
         for binary in context.binaries {
-            profile.names.save(binary.id, binary.bytes.into());
+            profile.names.save(binary.id, binary.bytes);
         }
 
         let size = reader.size().unwrap_or(0);
@@ -65,13 +64,14 @@ impl Profile {
                 .filter(|&lost| lost > 0 || summary.complete);
             let (path, samples) = (path.display(), profile.about.samples);
             let message = format!("{path}: {damage}; using the {samples} samples before that");
-            profile.names.complain(Problem::damage(message));
+            profile.names.problems.add(Problem::damage(message));
         }
         if !profile.about.has_sideband && profile.about.samples > 0 {
             let advice = "has no mappings or symbols, so no names; `pmi record` saves them";
             profile
                 .names
-                .complain(Problem::warning(format!("{} {advice}", path.display())));
+                .problems
+                .add(Problem::warning(format!("{} {advice}", path.display())));
         }
         profile.settle();
         profile.check_guest_symbols()?;
@@ -92,48 +92,15 @@ impl Profile {
 
     fn apply(&mut self, record: &Sideband) {
         self.about.has_sideband = true;
-        let machine = &mut self.machine;
-        match record {
-            Sideband::Mmap(map) => {
-                let file = Object {
-                    path: map.path.as_path().into(),
-                    build_id: map.build_id.clone(),
-                    stamp: map.stamp,
-                    foreign: map.foreign,
-                    saved: map.binary,
-                };
-                let range = map.start..map.start.saturating_add(map.length);
-                machine.map(map.time, map.pid, range, map.offset, file);
-            }
-            Sideband::Fork(fork) => {
-                machine.fork(
-                    fork.time,
-                    (fork.pid, fork.tid),
-                    (fork.parent_pid, fork.parent_tid),
-                );
-            }
-            Sideband::Comm(comm) => {
-                if comm.exec {
-                    machine.exec(comm.time, comm.pid);
-                }
-                machine.rename(comm.time, comm.tid, &comm.name.to_string_lossy());
-            }
-            Sideband::CommandLine(line) => {
-                let arguments = line.arguments.iter().map(ToString::to_string);
-                machine.set_arguments(line.time, line.pid, arguments.collect());
-            }
-            Sideband::Cgroup(cgroup) => {
-                machine.set_cgroup(cgroup.id, &cgroup.path.to_string_lossy())
-            }
-            // Samples can follow an exit, so a process lasts until its pid is used again.
-            _ => {}
-        }
+        self.about.last_change = self.about.last_change.max(record.time());
+        self.machine.apply(record);
     }
 }
 
 impl Sink for Profile {
     fn sideband(&mut self, record: &Sideband) -> io::Result<()> {
         self.apply(record);
+        self.history.remember(record.clone());
         Ok(())
     }
 
@@ -145,7 +112,7 @@ impl Sink for Profile {
     }
 
     fn binary(&mut self, binary: &Binary) -> io::Result<()> {
-        self.names.save(binary.id, binary.bytes.as_slice().into());
+        self.names.save(binary.id, binary.bytes.clone());
         Ok(())
     }
 

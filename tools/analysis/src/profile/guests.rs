@@ -11,11 +11,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use pmi_client::process::vm_name;
+use pmi_processes::ProcessId;
 use pmi_recording::Sample;
 
-use super::{Context, Entry, Location, Mode, Place, Profile};
-use crate::machine::ProcessId;
-use crate::report::Vm;
+use super::{Context, Entry, Location, Mode, Place, Profile, Vm};
 
 /// The entries that hold some of one VM's guest work.
 #[derive(Default)]
@@ -90,7 +89,7 @@ impl Profile {
         let vm = self.vms.entry(context.process).or_insert_with(|| {
             let comm = || self.machine.name(context.comm).clone();
             Rc::new(Vm {
-                name: vm_name(&process.arguments).map_or_else(comm, Rc::from),
+                name: vm_name(process.arguments()).map_or_else(comm, Rc::from),
                 pid: process.pid,
                 vmids: Vec::new(),
                 process: context.process,

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::{anyhow, Error};
+use pmi_processes::UNKNOWN;
 
-use crate::names::{Frame, UNKNOWN};
-use crate::profile::{Entry, Profile};
+use crate::profile::{Entry, Frame, Profile, Vm};
 
 /// A property of a sample.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -110,18 +110,6 @@ impl FromStr for Key {
     }
 }
 
-/// A virtual machine. It is its process: VMIDs are reused, and names need not be unique.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Vm {
-    /// From the VMM's command line, or else the VMM's own name.
-    pub name: Rc<str>,
-    /// Of the VMM.
-    pub pid: Option<u32>,
-    /// Those that it was seen with, which may be none.
-    pub vmids: Vec<u16>,
-    pub(crate) process: crate::machine::ProcessId,
-}
-
 /// What one key is for one row.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Value {
@@ -175,14 +163,6 @@ impl Filter {
             (_, Value::Number(Some(number))) => wanted.trim().parse() == Ok(*number),
             _ => text == *wanted,
         })
-    }
-}
-
-impl Vm {
-    /// Whether `label` is its name or its pid.
-    pub(crate) fn is_called(&self, label: &str) -> bool {
-        self.name.eq_ignore_ascii_case(label)
-            || self.pid.is_some_and(|pid| label.parse() == Ok(pid))
     }
 }
 

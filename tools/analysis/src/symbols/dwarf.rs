@@ -4,14 +4,15 @@
 
 use std::cell::RefCell;
 use std::io::Read;
-use std::rc::Rc;
 
-use anyhow::{bail, ensure, Result};
-use gimli::{AttributeValue, EndianRcSlice, LittleEndian, UnitOffset, UnitRef, UnitSectionOffset};
+use anyhow::{bail, ensure, Context, Result};
+use gimli::{AttributeValue, EndianReader, LittleEndian, UnitOffset, UnitRef, UnitSectionOffset};
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-type Reader = EndianRcSlice<LittleEndian>;
+use super::bytes::Bytes;
+
+type Reader = EndianReader<LittleEndian, Bytes>;
 
 /// On an inlined call, the discriminator of the line that made it.
 const DW_AT_GNU_DISCRIMINATOR: gimli::DwAt = gimli::DwAt(0x2136);
@@ -45,9 +46,10 @@ pub(crate) struct Dwarf {
 }
 
 impl Dwarf {
-    pub fn load(file: &object::File) -> Result<Self> {
+    pub fn load(bytes: &Bytes) -> Result<Self> {
+        let file = object::File::parse(&**bytes)?;
         let sections = gimli::Dwarf::load(|id| {
-            section(file, id.name()).map(|bytes| Reader::new(bytes, LittleEndian))
+            section(bytes, &file, id.name()).map(|bytes| Reader::new(bytes, LittleEndian))
         })?;
         Ok(Self {
             context: addr2line::Context::from_dwarf(sections)?,
@@ -137,13 +139,18 @@ fn declaration_line(unit: UnitRef<Reader>, offset: UnitOffset, references: u8) -
     }
 }
 
-fn section(file: &object::File, name: &str) -> Result<Rc<[u8]>> {
+fn section(bytes: &Bytes, file: &object::File, name: &str) -> Result<Bytes> {
     let Some(section) = file.section_by_name(name) else {
-        return Ok(Rc::from([]));
+        return Ok(Vec::new().into());
     };
     let stored = section.compressed_data()?;
     match stored.format {
-        CompressionFormat::None => Ok(stored.data.into()),
+        CompressionFormat::None => {
+            let (offset, size) = section.file_range().unwrap_or_default();
+            bytes
+                .part(offset, size)
+                .with_context(|| format!("{name} is cut short"))
+        }
         CompressionFormat::Zlib => {
             let mut bytes = Vec::new();
             let decoder = flate2::read::ZlibDecoder::new(stored.data);

@@ -2,14 +2,10 @@
 
 //! Reads the functions, code and debugging information of an ELF file.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result};
 use object::{
     Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable,
     RelocationTarget, SectionKind, SymbolKind,
@@ -17,31 +13,10 @@ use object::{
 use pmi_recording::BuildId;
 use rustc_hash::FxHashMap;
 
+use super::bytes::Bytes;
 use super::dwarf::Dwarf;
 use super::kallsyms::is_marker;
-use super::{Binding, Symbol, Table};
-
-/// Where a file's bytes are. Only its tables stay in memory; the rest is read again on demand.
-#[derive(Clone)]
-pub(crate) enum Source {
-    File(PathBuf),
-    Memory(Rc<[u8]>),
-}
-
-impl Source {
-    fn bytes(&self) -> Result<Cow<'_, [u8]>> {
-        match self {
-            Self::File(path) => read_regular(path).map(Cow::Owned),
-            Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
-        }
-    }
-}
-
-/// Reads a file that a recording names, which could as well be a pipe or /dev/zero.
-pub(crate) fn read_regular(path: &Path) -> Result<Vec<u8>> {
-    ensure!(fs::metadata(path)?.is_file(), "not a regular file");
-    Ok(fs::read(path)?)
-}
+use super::table::{Binding, Symbol, Table};
 
 struct Segment {
     offsets: Range<u64>,
@@ -55,15 +30,14 @@ pub(crate) struct Binary {
     pub symbols: Table,
     pub is_arm64: bool,
     pub has_dwarf: bool,
-    source: Source,
-    debug_source: Option<Source>,
+    bytes: Bytes,
+    debug_bytes: Option<Bytes>,
     segments: Vec<Segment>,
     dwarf: OnceCell<Result<Dwarf>>,
 }
 
 impl Binary {
-    pub fn open(source: Source) -> Result<Self> {
-        let bytes = source.bytes()?;
+    pub fn open(bytes: Bytes) -> Result<Self> {
         let file = object::File::parse(&*bytes).context("not a whole ELF file")?;
         let segments = file.segments().map(|segment| {
             let (offset, size) = segment.file_range();
@@ -82,8 +56,8 @@ impl Binary {
             is_arm64: file.architecture() == Architecture::Aarch64,
             has_dwarf: file.has_debug_symbols(),
             segments: segments.collect(),
-            source: source.clone(),
-            debug_source: None,
+            bytes: bytes.clone(),
+            debug_bytes: None,
             dwarf: OnceCell::new(),
         })
     }
@@ -92,7 +66,7 @@ impl Binary {
     pub fn adopt(&mut self, debug: Self) {
         self.symbols = Table::new([self.symbols.all(), debug.symbols.all()].concat());
         self.has_dwarf = debug.has_dwarf;
-        self.debug_source = Some(debug.source);
+        self.debug_bytes = Some(debug.bytes);
     }
 
     /// The link-time address of the byte at `offset` in the file.
@@ -111,8 +85,7 @@ impl Binary {
 
     /// The file's bytes at link-time `addresses`.
     pub fn code(&self, addresses: Range<u64>) -> Result<Vec<u8>> {
-        let bytes = self.source.bytes()?;
-        let file = object::File::parse(&*bytes)?;
+        let file = object::File::parse(&*self.bytes)?;
         let size = addresses.end - addresses.start;
         let found = file
             .segments()
@@ -122,10 +95,7 @@ impl Binary {
 
     /// Parsed on first use, because most reports need no lines.
     pub fn dwarf(&self) -> Option<&Result<Dwarf>> {
-        let load = || {
-            let bytes = self.debug_source.as_ref().unwrap_or(&self.source).bytes()?;
-            Dwarf::load(&object::File::parse(&*bytes)?)
-        };
+        let load = || Dwarf::load(self.debug_bytes.as_ref().unwrap_or(&self.bytes));
         self.has_dwarf.then(|| self.dwarf.get_or_init(load))
     }
 }

@@ -4,7 +4,7 @@
 
 use pmi_recording::parse_kallsyms;
 
-use super::{Binding, Symbol, Table};
+use super::table::{Binding, Symbol, Table};
 
 /// The text gives no sizes. Past this, an address is more likely in code that it does not list.
 const LONGEST_FUNCTION: u64 = 1 << 20;

@@ -7,21 +7,23 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
 
-use super::elf::{read_regular, Binary, Source};
-use crate::machine::Object;
-use crate::names::{Problem, Sources};
+use pmi_processes::Object;
+
+use super::bytes::Bytes;
+use super::elf::Binary;
+use super::problem::Problem;
+use super::sources::Sources;
 
 /// Opens `object`: from the recording if it was `saved` there, else from this machine.
 pub(crate) fn find(
     object: &Object,
-    saved: Option<&Rc<[u8]>>,
+    saved: Option<&Bytes>,
     sources: &Sources,
 ) -> Result<Binary, Problem> {
-    let path = &object.path;
+    let path = object.path.as_path();
     let mut binary = match saved {
-        Some(bytes) => Binary::open(Source::Memory(bytes.clone())).map_err(|error| {
+        Some(bytes) => Binary::open(bytes.clone()).map_err(|error| {
             Problem::damage(format!(
                 "the saved copy of {} is corrupt: {error:#}",
                 path.display()
@@ -39,7 +41,7 @@ pub(crate) fn find(
 
 fn find_on_disk(object: &Object, sources: &Sources) -> Result<Binary, Problem> {
     let at_its_path = open_if_same(
-        &rooted(sources, &object.path),
+        &rooted(sources, object.path.as_path()),
         object,
         sources.sysroot.is_some(),
     );
@@ -48,7 +50,7 @@ fn find_on_disk(object: &Object, sources: &Sources) -> Result<Binary, Problem> {
         let Some(build_id) = &object.build_id else {
             return Err(problem);
         };
-        let name = object.path.file_name().unwrap_or_default();
+        let name = object.path.as_path().file_name().unwrap_or_default();
         let by_name = sources.debug_dirs.iter().map(|dir| dir.join(name));
         let by_id = by_build_id(&build_id.to_string(), "", sources);
         let mut others = by_name.chain(by_id);
@@ -74,14 +76,14 @@ fn open_if_same(path: &Path, object: &Object, is_copy: bool) -> Result<Binary, P
             return Err(unnamed("it has changed since the recording".into()));
         }
     }
-    let binary = Binary::open(Source::File(path.into())).map_err(|error| {
-        match read_regular(path).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF")) {
+    let bytes = Bytes::map(path).map_err(|error| unnamed(format!("{error:#}")))?;
+    let binary =
+        Binary::open(bytes.clone()).map_err(|error| match bytes.starts_with(b"\x7fELF") {
             true => Problem::damage(format!(
                 "{shown} is truncated or corrupt ({error:#}); {REMEDY}"
             )),
             false => unnamed(format!("{error:#}")),
-        }
-    })?;
+        })?;
     match &object.build_id {
         Some(recorded) if Some(recorded) != binary.build_id.as_ref() => {
             let found = binary.build_id.map_or("none".into(), |id| id.to_string());
@@ -111,10 +113,11 @@ fn debug_file(binary: &Binary, path: &Path, sources: &Sources) -> Option<Binary>
         places.extend(sources.debug_dirs.iter().map(|dir| dir.join(name)));
     }
     places.into_iter().find_map(|place| {
-        let debug = Binary::open(Source::File(place.clone())).ok()?;
+        let bytes = Bytes::map(&place).ok()?;
+        let debug = Binary::open(bytes.clone()).ok()?;
         let belongs = match (&binary.build_id, &binary.debug_link) {
             (Some(_), _) => debug.build_id == binary.build_id,
-            (_, Some((_, checksum))) => crc32fast::hash(&read_regular(&place).ok()?) == *checksum,
+            (_, Some((_, checksum))) => crc32fast::hash(&bytes) == *checksum,
             _ => false,
         };
         let adds = debug.has_dwarf || debug.symbols.all().len() > binary.symbols.all().len();

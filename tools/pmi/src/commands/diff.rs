@@ -13,7 +13,8 @@ use pmi_analysis::Profile;
 use serde_json::{json, Value as Json};
 
 use crate::commands::report::input::{conclude, Filters, Symbols};
-use crate::commands::report::{self, json, text, Cut};
+use crate::commands::report::view::{distinct, Cut};
+use crate::commands::report::{json, text};
 use crate::ui::output::{self, printable};
 use crate::ui::table::{percent, Align, Table};
 
@@ -55,7 +56,7 @@ struct Side<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let keys = report::distinct(&args.by);
+    let keys = distinct(&args.by);
     let old = args.symbols.open(&args.before, false)?;
     let new = args.symbols.open(&args.after, false)?;
     let mut selection = args.filters.selection(&old)?;

@@ -2,6 +2,7 @@
 
 //! `pmi top`: a live report, of one interval after another.
 
+mod grouping;
 mod screen;
 
 use std::io::{self, IsTerminal, Write};
@@ -10,14 +11,16 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pmi_analysis::report::{Key, Report, Selection};
+use pmi_analysis::report::{Report, Selection};
 use pmi_analysis::Profile;
 use pmi_recording::{Counts, Totals};
 
+use self::grouping::Grouping;
 use self::screen::{Screen, Snapshot};
 use crate::commands::record::{Run, Sampling};
 use crate::commands::report::input::{conclude, Symbols};
-use crate::commands::report::{json, text, Cut, View};
+use crate::commands::report::view::{Cut, View};
+use crate::commands::report::{json, text};
 use crate::ui::output;
 
 /// How long a resized terminal may wait to be drawn again.
@@ -44,25 +47,6 @@ pub struct Args {
     sampling: Sampling,
     #[command(flatten)]
     symbols: Symbols,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Grouping {
-    #[value(alias = "symbol")]
-    Function,
-    #[value(aliases = ["pid", "comm"])]
-    Process,
-    Vm,
-}
-
-impl Grouping {
-    fn keys(self) -> &'static [Key] {
-        match self {
-            Self::Function => &[Key::Dso, Key::Symbol],
-            Self::Process => &[Key::Pid, Key::Comm],
-            Self::Vm => &[Key::Vm],
-        }
-    }
 }
 
 fn delay(text: &str) -> Result<Duration, &'static str> {

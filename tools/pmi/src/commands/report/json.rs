@@ -5,7 +5,7 @@
 use pmi_analysis::report::{Key, Metric, Neighbour, Report, Row, Value};
 use serde_json::{json, Map, Value as Json};
 
-use super::View;
+use super::view::View;
 
 pub fn document(view: &View, reports: &[Report]) -> Json {
     let about = &view.profile.about;

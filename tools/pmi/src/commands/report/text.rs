@@ -8,7 +8,7 @@ use std::path::Path;
 use pmi_analysis::report::{file_name, Key, Metric, Report, Row, Value};
 use pmi_analysis::Profile;
 
-use super::View;
+use super::view::View;
 use crate::ui::output::printable;
 use crate::ui::table::{grouped, percent, Align, Table};
 

@@ -13,7 +13,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 use ratatui::Terminal;
 
-use super::Grouping;
+use super::grouping::Grouping;
 use crate::ui::output;
 use crate::ui::table::{Table, HOT, WARM};
 

@@ -9,11 +9,13 @@ use std::rc::Rc;
 use anyhow::{bail, Context, Result};
 use pmi_recording::{BuildId, KernelSymbols};
 
-use crate::symbols::elf::{Binary, Source};
-use crate::symbols::{kallsyms, Symbol, Table};
+use super::bytes::Bytes;
+use super::elf::Binary;
+use super::kallsyms;
+use super::table::{Symbol, Table};
 
-pub(super) const IMAGE: &str = "[kernel]";
-pub(super) const HIDDEN: &str = "the kernel hid its symbols, so its samples share one row; \
+pub(crate) const IMAGE: &str = "[kernel]";
+pub(crate) const HIDDEN: &str = "the kernel hid its symbols, so its samples share one row; \
                                  record as root, with kernel.kptr_restrict below 2";
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -43,7 +45,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub fn new(vmlinux: Option<&Path>) -> Result<Self> {
         let open = |path: &Path| {
-            let binary = Binary::open(Source::File(path.into()));
+            let binary = Bytes::map(path).and_then(Binary::open);
             binary.with_context(|| format!("cannot read {}", path.display()))
         };
         Ok(Self {
@@ -75,7 +77,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// While this stays the same, so does the meaning of the kernel's addresses.
+    /// Counts the changes to the kernel's code up to `time`. Between two, no address changes its meaning.
     pub fn epoch(&self, time: u64) -> usize {
         self.arrivals.partition_point(|&arrival| arrival <= time)
     }

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a profile is made of: stacks of addresses, and who ran them.
+
+use pmi_processes::{MappingId, NameId, ProcessId};
+
+use crate::symbols::kernel::KernelId;
+
+/// A sample's mode, or that of guest work that no sample saw.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) enum Mode {
+    User,
+    Kernel,
+    GuestUser,
+    GuestKernel,
+    Guest,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Kernel => "kernel",
+            Self::GuestUser => "guest-user",
+            Self::GuestKernel => "guest-kernel",
+            Self::Guest => "guest",
+        }
+    }
+
+    pub fn is_guest(self) -> bool {
+        !matches!(self, Self::User | Self::Kernel)
+    }
+}
+
+impl From<pmi_recording::Mode> for Mode {
+    fn from(mode: pmi_recording::Mode) -> Self {
+        match mode {
+            pmi_recording::Mode::User => Self::User,
+            pmi_recording::Mode::Kernel => Self::Kernel,
+            pmi_recording::Mode::GuestUser => Self::GuestUser,
+            pmi_recording::Mode::GuestKernel => Self::GuestKernel,
+        }
+    }
+}
+
+/// The code that an address belongs to.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) enum Place {
+    Mapped(MappingId),
+    Unmapped,
+    Kernel(Option<KernelId>),
+    Guest(ProcessId),
+    /// The host's code around a guest, where interrupts are masked and so no sample lands.
+    WorldSwitch,
+    /// A guest that was counted, but never sampled.
+    UnsampledGuest,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) struct Location {
+    pub place: Place,
+    pub address: u64,
+}
+
+/// Who ran a sample, and where: everything about it but its stack.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Context {
+    pub event: u8,
+    pub mode: Mode,
+    pub cpu: u16,
+    pub process: ProcessId,
+    pub tid: u32,
+    pub comm: NameId,
+    pub cgroup: Option<u32>,
+    pub vmid: Option<u16>,
+}
+
+pub(crate) struct Window {
+    pub opened_at: Location,
+    /// Summed over the entry's samples: the sampled event, and then each companion.
+    pub counts: Vec<u64>,
+}
+
+/// The samples that differ only in their times and counts.
+pub(crate) struct Entry {
+    pub context: Context,
+    /// Innermost first, and never empty. Callers are at their call, not after it.
+    pub stack: Box<[Location]>,
+    pub samples: u64,
+    /// The sum of their periods.
+    pub sampled: u64,
+    /// The same, after the split between host and guests has been corrected.
+    pub weight: u64,
+    pub window: Option<Box<Window>>,
+    /// How much of `sampled` the guest-only counter counted.
+    pub in_guests: u64,
+    /// If it counted any: who had the CPU at the sample before.
+    pub predecessor: Option<ProcessId>,
+}
+
+/// One sample of the timeline.
+pub(crate) struct Tick {
+    pub time: u64,
+    pub entry: u32,
+    pub period: u32,
+}
+
+impl Entry {
+    pub fn new(context: Context, stack: Box<[Location]>) -> Self {
+        Self {
+            context,
+            stack,
+            samples: 0,
+            sampled: 0,
+            weight: 0,
+            window: None,
+            in_guests: 0,
+            predecessor: None,
+        }
+    }
+}
