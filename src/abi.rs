@@ -3,7 +3,13 @@
 //! The device's wire types, for the module and the tools. `make abi` derives this file from
 //! `uapi/pmi_samples.h`, which documents every item.
 
-#![allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]
+#![allow(
+    dead_code,
+    missing_docs,
+    non_camel_case_types,
+    unexpected_cfgs,
+    unreachable_pub
+)]
 
 pub const PMI_ABI_VERSION: u32 = 1;
 pub const PMI_MAX_STREAMS: u32 = 64;
@@ -85,6 +91,10 @@ pub const PMI_MMAP_CPU_SHIFT: u32 = 30;
 pub const PMI_MMAP_DATA: u32 = 536870912;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_info {
     pub size: u32,
     pub abi_version: u32,
@@ -97,6 +107,10 @@ pub struct pmi_info {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_cpu_info {
     pub size: u32,
     pub cpu: u32,
@@ -117,6 +131,10 @@ pub struct pmi_cpu_info {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_event {
     pub code: u32,
     pub flags: u32,
@@ -124,6 +142,10 @@ pub struct pmi_event {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_config {
     pub size: u32,
     pub flags: u32,
@@ -142,6 +164,10 @@ pub struct pmi_config {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_period {
     pub size: u32,
     pub event: u32,
@@ -149,6 +175,10 @@ pub struct pmi_period {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_stats {
     pub size: u32,
     pub cpu: u32,
@@ -163,6 +193,10 @@ pub struct pmi_stats {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_refusal {
     pub size: u32,
     pub reason: u32,
@@ -172,6 +206,10 @@ pub struct pmi_refusal {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_amu_cpu {
     pub cpu: u32,
     pub version: u32,
@@ -188,6 +226,10 @@ pub struct pmi_amu_cpu {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_amu {
     pub size: u32,
     pub cpu_size: u32,
@@ -197,6 +239,10 @@ pub struct pmi_amu {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_header {
     pub size: u16,
     pub kind: u8,
@@ -207,6 +253,10 @@ pub struct pmi_header {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_sample {
     pub header: pmi_header,
     pub time: u64,
@@ -221,6 +271,10 @@ pub struct pmi_sample {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_detail {
     pub nr_counts: u8,
     pub nr_kernel: u8,
@@ -231,6 +285,10 @@ pub struct pmi_detail {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_lost {
     pub header: pmi_header,
     pub time: u64,
@@ -238,6 +296,10 @@ pub struct pmi_lost {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_stream {
     pub header: pmi_header,
     pub magic: u32,
@@ -247,12 +309,20 @@ pub struct pmi_stream {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_totals {
     pub header: pmi_header,
     pub stats: pmi_stats,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct pmi_control {
     pub head: u64,
     pub reserved: [u64; 15usize],

@@ -24,8 +24,8 @@ amu_request >requests
 attempt offline pmi amu -C 1
 echo 0 >/sys/devices/system/cpu/cpu2/online
 pmi amu --json -o busy.json --voltage 0.5 -- loop {400 * M}
-attempt table pmi amu -C 0 --alarm 'cpi > 0.9' --alarm 'aux3 > 1' -- loop {M}
-attempt burst pmi amu --json -I 20 --interval-count 6 --alarm 'instructions > 15M' -- \
+attempt table pmi amu -o - -C 0 --alarm 'cpi > 0.9' --alarm 'aux3 > 1' -- loop {M}
+attempt burst pmi amu -o - --json -I 20 --interval-count 6 --alarm 'instructions > 15M' -- \
     sh -c 'usleep 50000; loop {10**12}'
 attempt typo pmi amu --alarm 'cpl > 1'
 attempt millivolts pmi amu --voltage 850

@@ -19,7 +19,7 @@ cat /sys/bus/event_source/devices/armv8*/events/* >sysfs
 
 DRILL_DOWN = f"""
 pmi topdown --json -o topdown.json -- sh -c 'loop {20 * M}'
-pmi topdown -a -- loop {M} >topdown.txt
+pmi topdown -a -- loop {M} 2>topdown.txt
 pmi topdown --json -C 0 -p 1 --timeout 10 >idle.json
 pmi stat --json -o stat.json -e cpu:u -- loop {M}
 pmi topdown --json -i stat.json >saved.json

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """Whom pmi record samples, and what it keeps so that the samples can be named later."""
 
+import bisect
 import re
 import subprocess
 
@@ -51,14 +52,14 @@ odd=$(printf '"<b>\033[2J\377')
 cp /bin/loop "box/$odd"
 record odd "box/$odd" 1000000
 
-attempt flood record flood sh -c '
+attempt flood record flood --ring-size 64K sh -c '
     kill -STOP $PPID; for i in $(seq 1000); do loop 2; done; kill -CONT $PPID'
 
 pmi record -e cycles:u -c 1000000 --rotate 0.1 -o rotated sh -c '
     sleep 1.2; chroot box /bin/vmm 300000000; sleep 0.3'
 
-pmi record -e cycles -c 100000 -o kernel.data true
-grep -E ' (schedule|_stext)$|pmi_samples' /proc/kallsyms >kallsyms
+pmi record -g -e cycles -c 100000 -o kernel.data sh -c 'ls -lR /sys/devices >/dev/null'
+grep ' [tTwW] [^$]' /proc/kallsyms | sort >kallsyms
 """
 
 
@@ -189,16 +190,16 @@ def test_each_rotated_file_stands_alone(run):
     assert sum(file.summary["overflows"] for file in files) == approx(sum(counts), abs=10)
 
 
-def test_kernel_symbols_are_kept_only_when_they_can_be_needed(run):
+def test_kernel_symbols_are_kept_only_when_they_are_needed(run):
     recording, stored = run.dump("kernel.data"), (run / "kernel.data").read_bytes()
-    (kernel,) = select(recording, "kernel_symbols", module=None)
-    (module,) = select(recording, "kernel_symbols", module="pmi_samples")
-    functions = [
-        line for line in run.text("kallsyms").splitlines() if re.search(" [tT] [^$]", line)
-    ]
-    assert len(functions) > 10 and kernel["build_id"]
-    for line in functions:
-        table = module if line.endswith("]") else kernel
-        assert int(table["start"], 16) <= int(line.split()[0], 16) < int(table["end"], 16)
-        assert line.encode() in stored
+    functions = run.text("kallsyms").splitlines()
+    starts = [int(line.split()[0], 16) for line in functions]
+    in_kernel = [sample for sample in recording.samples if sample["mode"] == "kernel"]
+    addresses = {int(sample["pc"], 16) for sample in in_kernel}
+    addresses |= {int(frame, 16) - 4 for sample in in_kernel for frame in sample["stack"]["kernel"]}
+    needed = {functions[bisect.bisect_right(starts, address) - 1] for address in addresses}
+    assert len(needed) > 50 and all(line.encode() in stored for line in needed)
+    tables = select(recording, "kernel_symbols")
+    assert sum(table["symbols"] for table in tables) < len(functions) / 4
+    assert all(table["build_id"] for table in tables)
     assert not select(run.dump("family.data"), "kernel_symbols")

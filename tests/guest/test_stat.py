@@ -68,7 +68,7 @@ wait
 
 attempt table pmi stat -e cpu:u,l1d_cache --alarm 'ipc > 0.5' -- loop {M}
 attempt scaled pmi stat -e {TEN} -- loop {50 * M}
-attempt csv pmi stat --csv -e cycles:u,instructions:u,l1d_cache --alarm 'cpi < 2' -- loop {M}
+attempt csv pmi stat -o - --csv -e cycles:u,instructions:u,l1d_cache --alarm 'cpi < 2' -- loop {M}
 echo '[{{"EventName": "MINE", "EventCode": "0x08"}}]' >mine.json
 count file --event-file mine.json -e mine:u -- loop {M}
 echo earlier >kept.json
@@ -76,7 +76,7 @@ count kept -e nonsense -- true
 cp kept.json kept.after_failure
 count kept -- sh -c 'exit 7'
 
-attempt user su user -c 'pmi stat --json -- loop {M}'
+attempt user su user -c 'pmi stat --json -o - -- loop {M}'
 attempt user_kernel su user -c 'pmi stat -e cycles -- touch ran'
 attempt user_system su user -c 'pmi stat -a -e cycles:u -- touch ran'
 attempt absent pmi stat -e l1d_cache -- touch ran
@@ -233,11 +233,11 @@ def test_a_vms_name_stays_text(run):
 
 
 def test_the_table_shows_counts_metrics_and_scaling(run):
-    rows = [" ".join(line.split()) for line in run.attempt("table").stdout.splitlines()]
+    rows = [" ".join(line.split()) for line in run.attempt("table").stderr.splitlines()]
     assert rows[2].startswith("1,000,0") and rows[2].endswith(" instructions:u")
     assert {"not supported l1d_cache", "1.000 cpi:u", "no data backend_stall_ratio:u"} < set(rows)
-    assert rows[-1].endswith("ipc > 0.5 (it is 1.000)")
-    assert run.attempt("scaled").stdout.count("% of the time") == 10
+    assert rows[-2].endswith("ipc > 0.5 (it is 1.000)")
+    assert run.attempt("scaled").stderr.count("% of the time") == 10
 
 
 def test_csv_has_a_row_for_each_count_metric_and_alarm(run):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""pmi dump on a recording of the first released format, and on what is not a whole recording."""
+"""pmi dump on a recording of each released format, and on what is not a whole recording."""
 
 import json
 import struct
@@ -11,10 +11,13 @@ from support import dump, pmi
 
 #: Made in QEMU by: pmi record -e cycles:u -c 10000 --max-overhead 100 -- loop 1000000
 FIXTURE = CHECKOUT / "tests/fixtures/format-1.data"
+#: Made by the same command.
+FORMAT_2 = CHECKOUT / "tests/fixtures/format-2.data"
 
 
-def test_format_1_still_opens_whole():
-    recording = dump(FIXTURE)
+@pytest.mark.parametrize("fixture", [FIXTURE, FORMAT_2], ids=lambda path: path.stem)
+def test_each_format_still_opens_whole(fixture):
+    recording = dump(fixture)
     assert recording.summary["complete"] and len(recording.samples) == 100
     assert {(s["event"], s["period"], s["mode"]) for s in recording.samples} == {
         ("cycles:u", 10000, "user")
@@ -22,20 +25,30 @@ def test_format_1_still_opens_whole():
     assert [r["path"] for r in recording.records if r["type"] == "mmap"] == ["/bin/loop", "[vdso]"]
 
 
-def test_the_documented_layout_is_enough_to_read_the_file():
-    data, at, kinds, pcs = FIXTURE.read_bytes(), 16, [], []
-    assert data[:at] == b"PMIDATA\n" + struct.pack("<II", 1, 0)
+@pytest.mark.parametrize(("version", "fixture"), [(1, FIXTURE), (2, FORMAT_2)])
+def test_the_documented_layout_is_enough_to_read_the_file(version, fixture):
+    data, at, kinds, pcs = fixture.read_bytes(), 16, [], []
+    assert data[:at] == b"PMIDATA\n" + struct.pack("<II", version, 0)
     while at < len(data):
         kind, length, checksum, own = struct.unpack_from("<4I", data, at)
         payload = data[at + 16 : at + 16 + length]
         assert own == zlib.crc32(data[at : at + 12])
-        assert checksum == (0 if kind == 2 else zlib.crc32(payload))
+        assert checksum == (0 if (version, kind) == (1, 2) else zlib.crc32(payload))
         if kind == 2:
             pcs += [hex(pc) for (pc,) in struct.iter_unpack("<16xQ24x", payload)]
         kinds.append(kind)
         at += 16 + length
     assert (kinds[0], kinds[-1]) == (1, 6)
-    assert pcs == [sample["pc"] for sample in dump(FIXTURE).samples]
+    assert pcs == [sample["pc"] for sample in dump(fixture).samples]
+
+
+def test_a_flipped_bit_in_a_sample_fails_the_report(tmp_path):
+    data = bytearray(FORMAT_2.read_bytes())
+    first = dump(FORMAT_2).samples[0]
+    data[data.index(struct.pack("<QQ", first["time"], int(first["pc"], 16))) + 27] ^= 0x40
+    (tmp_path / "flipped").write_bytes(data)
+    result = pmi("report", "-i", tmp_path / "flipped", check=False)
+    assert result.returncode == 1 and "fails its checksum" in result.stderr
 
 
 @pytest.mark.parametrize(("tail", "verdict"), [(b"", "is incomplete"), (b"?" * 9, "is corrupt")])
@@ -53,7 +66,7 @@ def test_a_bad_end_fails_after_the_samples_are_printed(tmp_path, tail, verdict):
         (b"", "it is empty"),
         (b"PERFILE2" + bytes(100), "read it with `perf report`"),
         (b"some text\n", "neither a recording"),
-        (b"PMIDATA\n\x02" + bytes(7), "format version 2"),
+        (b"PMIDATA\n\x03" + bytes(7), "format version 3"),
     ],
 )
 def test_another_kind_of_file_is_named_for_what_it_is(tmp_path, contents, message):

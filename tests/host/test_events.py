@@ -277,3 +277,15 @@ def test_the_next_command_samples_the_costliest_cause(topdown, changes, event):
 def test_an_unknown_core_without_a_width_gets_no_guess(topdown):
     slots = ["STALL_SLOT", "STALL_SLOT_FRONTEND", "STALL_SLOT_BACKEND", "OP_RETIRED", "OP_SPEC"]
     assert topdown(STALLED | dict.fromkeys(slots, 500), 0x6F0F1230)["split_of"] == "cycles"
+
+
+@pytest.mark.parametrize("layout", [[], ["--json"]])
+def test_escapes_in_descriptions_and_cluster_names_stay_text(tmp_path, layout):
+    odd = "a\x1b[2J\x9b1m\x7f\u202eb"
+    events, counts = tmp_path / "events.json", tmp_path / "counts.json"
+    events.write_text(json.dumps([{"EventName": "X", "EventCode": "1", "BriefDescription": odd}]))
+    counts.write_text(json.dumps({"counts": [], "clusters": [{"name": odd}]}))
+    for command in (["events", "--event-file", events, "X"], ["topdown", "-i", counts]):
+        printed = pmi(*command, *layout).stdout
+        assert printed.isascii() and printed.replace("\n", "").isprintable() and "[2J" in printed
+        assert not layout or repr(odd) in repr(json.loads(printed))

@@ -10,10 +10,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::abi::{self, pmi_cpu_info, pmi_info, pmi_period, pmi_refusal, pmi_stats};
-use crate::{Config, Error, Refusal, Result, Ring, Wire};
-
-/// Where the module's device is.
-pub const DEVICE_PATH: &str = "/dev/pmi_samples";
+use crate::{Config, Error, Refusal, Result, Ring, Wire, DEVICE_PATH};
 
 /// An open file of the device, not yet configured.
 #[derive(Debug)]
@@ -105,15 +102,15 @@ impl Device {
         };
         match self.request(abi::PMI_IOC_REFUSAL, refusal) {
             Ok(raw) if raw.reason != abi::PMI_REFUSED_NONE => {
-                Error::Refused(Refusal::new(&raw, config))
+                Error::Refused(Refusal::new(&raw, &config.events))
             }
-            _ => Error::of_request(action, error, config),
+            _ => Error::of_request(action, error, &config.pids),
         }
     }
 
     /// Makes a request whose `argument` starts with its own size.
     fn request<T: Wire>(&self, number: u32, mut argument: T) -> io::Result<T> {
-        assert!(argument.as_bytes().starts_with(&size::<T>().to_ne_bytes()));
+        assert!(Wire::as_bytes(&argument).starts_with(&size::<T>().to_ne_bytes()));
         // SAFETY: The device touches no more than the size in the first field, which is that of
         // `argument`, and whatever it writes there is a `T`.
         retry(|| unsafe { libc::ioctl(self.file.as_raw_fd(), number as _, &raw mut argument) })?;

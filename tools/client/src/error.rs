@@ -4,8 +4,8 @@
 
 use std::{fmt, io};
 
-use crate::abi::{self, pmi_refusal};
-use crate::{cpus, Config, DEVICE_PATH};
+use crate::abi::{self, pmi_event, pmi_refusal};
+use crate::{cpus, DEVICE_PATH};
 
 /// The result of a request to the device.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -58,12 +58,12 @@ impl Error {
         }
     }
 
-    /// Explains a failure to configure or start a stream for `config`.
-    pub(crate) fn of_request(action: &'static str, cause: io::Error, config: &Config) -> Self {
+    /// Explains a failure to configure or start a stream for the processes `pids`.
+    pub(crate) fn of_request(action: &'static str, cause: io::Error, pids: &[u32]) -> Self {
         match cause.raw_os_error() {
             Some(libc::EMFILE) => Self::TooManyStreams,
-            Some(libc::E2BIG) if !config.pids.is_empty() => Self::TooManyCounters,
-            Some(libc::ESRCH) => Self::NoProcess(config.pids.clone()),
+            Some(libc::E2BIG) if !pids.is_empty() => Self::TooManyCounters,
+            Some(libc::ESRCH) => Self::NoProcess(pids.into()),
             _ => Self::system(action, cause),
         }
     }
@@ -88,10 +88,9 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn new(raw: &pmi_refusal, config: &Config) -> Self {
+    pub(crate) fn new(raw: &pmi_refusal, events: &[pmi_event]) -> Self {
         let event = raw.event as usize;
-        let code = config
-            .events
+        let code = events
             .get(event)
             .map(|event| format!("{:#04x}", event.code));
         Self {
@@ -99,7 +98,7 @@ impl Refusal {
             cpus: cpus::from_bitmap(&raw.cpus),
             event,
             event_name: code.unwrap_or_default(),
-            counters_needed: config.events.len(),
+            counters_needed: events.len(),
             counters_free: raw.counters_free,
         }
     }

@@ -14,6 +14,7 @@ mod device;
 mod error;
 mod mapping;
 pub mod own_counter;
+mod path;
 pub mod perf;
 pub mod process;
 mod record;
@@ -21,8 +22,9 @@ mod ring;
 mod wire;
 
 pub use config::Config;
-pub use device::{Device, Readiness, Stream, DEVICE_PATH};
+pub use device::{Device, Readiness, Stream};
 pub use error::{describe_warnings, Error, Refusal, Result};
+pub use path::DEVICE_PATH;
 pub use record::{DecodeError, Delivery, Mode, Record, Records, Sample, Window, Words};
 pub use ring::{Batch, Ring};
 pub use wire::Wire;

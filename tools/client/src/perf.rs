@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::ioctls;
 use rustix::process::{getrlimit, setrlimit, Resource, Rlimit};
+use zerocopy::IntoBytes;
 
 use crate::mapping::Mapping;
 
@@ -25,19 +26,18 @@ pub fn attributes(pmu_type: u32, config: u64) -> sys::perf_event_attr {
     }
 }
 
-/// Lifts the soft limit on open files, as an event for each thread and CPU soon passes it.
+/// Lifts the limit on open files, as an event for each thread soon passes it: to the kernel's own
+/// limit with `CAP_SYS_RESOURCE`, and else to the hard one.
 ///
 /// Launch a command first, so that it keeps the limit that it was meant to have.
 pub fn raise_file_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // If this fails, opening an event says that there are too many.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
+    let kernels = std::fs::read_to_string("/proc/sys/fs/nr_open").unwrap_or_default();
+    let set = |limit| {
+        let (current, maximum) = (limit, limit);
+        setrlimit(Resource::Nofile, Rlimit { current, maximum })
+    };
+    // If both fail, opening an event says that there are too many.
+    let _ = set(kernels.trim().parse().ok()).or_else(|_| set(getrlimit(Resource::Nofile).maximum));
 }
 
 /// An open perf event.
@@ -110,12 +110,7 @@ impl Event {
     /// Fills `words` as the event's `read_format` lays them out, and returns how many there are.
     /// A pinned event that lost its counter gives none.
     pub fn read(&self, words: &mut [u64]) -> io::Result<usize> {
-        let mut bytes = vec![0; size_of_val(words)];
-        let length = (&self.0).read(&mut bytes)?;
-        for (word, bytes) in words.iter_mut().zip(bytes[..length].chunks_exact(8)) {
-            *word = u64::from_ne_bytes(bytes.try_into().expect("a chunk has 8 bytes"));
-        }
-        Ok(length / 8)
+        Ok((&self.0).read(words.as_mut_bytes())? / size_of::<u64>())
     }
 
     /// Sends the event's records to `buffer`, which must have the same CPU and clock.

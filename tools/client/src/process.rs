@@ -2,8 +2,10 @@
 
 //! Launches a command, and looks at running processes.
 
+mod environment;
 mod launch;
 
+use std::collections::HashSet;
 use std::{fs, io};
 
 pub use launch::{Child, Held, LaunchError};
@@ -28,6 +30,41 @@ pub fn threads(pid: u32) -> io::Result<Vec<u32>> {
         io::ErrorKind::NotFound => io::Error::new(error.kind(), format!("no such process: {pid}")),
         _ => error,
     })
+}
+
+/// Calls `attach` for each thread of `pids`, and for those that start meanwhile. An error that
+/// says that the thread has exited is ignored.
+///
+/// A thread that starts meanwhile may have inherited its parent's events too.
+pub fn for_each_thread(
+    pids: &[u32],
+    mut attach: impl FnMut(u32) -> io::Result<()>,
+) -> io::Result<()> {
+    // Each round leaves only the children of the last round's threads, so few are needed.
+    const ROUNDS: usize = 8;
+    let mut seen = HashSet::new();
+    for round in 0..ROUNDS {
+        let before = seen.len();
+        for &pid in pids {
+            let tids = threads(pid).or_else(|error| {
+                if round == 0 {
+                    Err(error)
+                } else {
+                    Ok(Vec::new())
+                }
+            })?;
+            for tid in tids.into_iter().filter(|&tid| seen.insert(tid)) {
+                match attach(tid) {
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                    attached => attached?,
+                }
+            }
+        }
+        if seen.len() == before {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// The process that a thread belongs to.

@@ -15,7 +15,7 @@ use crate::group::{self, Site};
 use crate::machine::can_count;
 use crate::metrics::{quotient, Pair};
 use crate::subject::Tasks;
-use crate::{plan, Machine, Scope, Subject};
+use crate::{plan, trial, Machine, Scope, Subject};
 
 /// The label of CPUs that have no PMU.
 const NO_CLUSTER: &str = "no PMU";
@@ -245,7 +245,7 @@ fn divide<'a>(machine: &'a Machine, request: &Request) -> Result<Vec<Part<'a>>> 
         if !cpus.is_empty() {
             let usable = |&index: &usize| can_count(cluster, &request.specs[index]);
             let events: Vec<usize> = (0..codes.len()).filter(usable).collect();
-            let counters = group::free_counters(cluster, &cpus, events.len());
+            let counters = trial::free_counters(cluster, &cpus, events.len());
             let plan = plan::groups(&codes, &events, &request.pairs, counters);
             let cluster = Some(cluster);
             parts.push(Part {

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use anyhow::anyhow;
 use pmi_client::cpus::Cluster;
 use pmi_client::perf::{attributes, sys, Event};
-use pmi_events::{Spec, CYCLES, INSTRUCTIONS};
+use pmi_events::Spec;
 
 use crate::count::Reading;
 
@@ -42,7 +42,7 @@ pub(crate) fn clock_attributes() -> sys::perf_event_attr {
     user_only(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into())
 }
 
-fn user_only(pmu_type: u32, config: u64) -> sys::perf_event_attr {
+pub(crate) fn user_only(pmu_type: u32, config: u64) -> sys::perf_event_attr {
     let mut attributes = attributes(pmu_type, config);
     attributes.set_exclude_kernel(1);
     attributes.set_exclude_hv(1);
@@ -120,34 +120,4 @@ pub(crate) fn explain(error: io::Error, spec: &Spec, site: Site) -> anyhow::Erro
         _ => "",
     };
     anyhow!("cannot count {}: {error}{fix}", spec.name)
-}
-
-/// How many event counters a group can have on `cpus` now, beside the cycle counter, up to `most`.
-///
-/// The kernel accepts a group that fits the hardware, and then never runs it if a watchdog or a
-/// profiler has pinned a counter. So we try. The trial is not pinned, and displaces nobody.
-pub(crate) fn free_counters(cluster: &Cluster, cpus: &[u32], most: usize) -> usize {
-    let trial = |site| {
-        let open = |code: u16, leader: Option<&Event>| {
-            open(user_only(cluster.pmu_type, code.into()), site, leader).ok()
-        };
-        let leader = open(CYCLES, None)?;
-        let member = |_| open(INSTRUCTIONS, Some(&leader));
-        let mut members: Vec<Event> = (0..most).map_while(member).collect();
-        let runs = || {
-            leader.enable().and_then(|()| leader.disable()).is_ok()
-                && read(&leader).is_ok_and(|reading| reading.running > 0)
-        };
-        let accepted = members.len();
-        while !runs() {
-            if members.pop().is_none() {
-                // The caller may just be on another cluster.
-                return Some(if let Site::Caller = site { accepted } else { 0 });
-            }
-        }
-        Some(members.len())
-    };
-    let on_cpus = cpus.iter().filter_map(|&cpu| trial(Site::Cpu(cpu))).min();
-    // Whoever defeated the trial may be taking turns too, and a ratio needs two.
-    on_cpus.or_else(|| trial(Site::Caller)).unwrap_or(0).max(2)
 }

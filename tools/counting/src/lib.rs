@@ -16,6 +16,7 @@ mod plan;
 mod region;
 mod subject;
 pub mod topdown;
+mod trial;
 
 pub use count::{Count, Status};
 pub use counters::{Counters, Request, Snapshot, Tally};

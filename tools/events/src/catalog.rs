@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use crate::aliases::{fold, same_name, ALIASES, PRESETS, SOFTWARE};
-use crate::event::{table, Event, Kind};
+use crate::event::{table, vendor_events, Event, Kind};
 use crate::{file, Core, Error};
 
 /// How alike a known name must be, from 0 to 1, to be offered for an unknown one.
@@ -42,7 +42,7 @@ impl Catalog {
 
         let present: Vec<&Core> = midrs.into_iter().filter_map(Core::from_midr).collect();
         for core in Core::all().iter().filter(|core| present.contains(core)) {
-            events.extend(core.own_events());
+            events.extend(vendor_events(core));
         }
         Self { events }
     }
@@ -98,7 +98,7 @@ impl Catalog {
         if SOFTWARE.iter().any(|known| same_name(known, name)) {
             return Error::Software(name.to_owned());
         }
-        let has_it = |core: &&'static Core| core.own_events().any(|e| same_name(&e.name, name));
+        let has_it = |core: &&'static Core| vendor_events(core).any(|e| same_name(&e.name, name));
         match Core::all().iter().find(has_it) {
             Some(core) => Error::OtherCore {
                 name: name.to_owned(),

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use crate::aliases::names_core;
-use crate::event::{table, Event, Kind};
+use crate::table::rows;
 
 const IMPLEMENTER_ARM: u64 = 0x41;
 
@@ -16,7 +16,7 @@ pub struct Core {
     pub name: &'static str,
     part: u64,
     /// Its table of vendor events.
-    own: &'static str,
+    pub(crate) own: &'static str,
     /// The recommended and extended events that it is documented to have.
     optional: &'static [RangeInclusive<u16>],
 }
@@ -48,11 +48,7 @@ impl Core {
     /// Whether it is documented to count `code`, a number that PMCEID does not cover.
     pub fn documents(&'static self, code: u16) -> bool {
         self.optional.iter().any(|range| range.contains(&code))
-            || self.own_events().any(|event| event.code == code)
-    }
-
-    pub(crate) fn own_events(&'static self) -> impl Iterator<Item = Event> {
-        table(self.own, Kind::Vendor, Some(self))
+            || rows(self.own).any(|(own, ..)| own == code)
     }
 }
 

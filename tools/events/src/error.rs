@@ -4,7 +4,10 @@
 
 use std::path::PathBuf;
 
-use crate::{MAX_LIST_EVENTS, MAX_LIST_LENGTH};
+/// The most bytes in one list.
+pub const MAX_LIST_LENGTH: usize = 8192;
+/// The most events in one list, once presets are expanded.
+pub const MAX_LIST_EVENTS: usize = 128;
 
 /// Why events could not be parsed or loaded. Each message names the fix.
 #[derive(Debug, thiserror::Error)]

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
+use crate::table::rows;
 use crate::{aliases, Core, Error};
 
 /// Who gives an event its meaning.
@@ -49,23 +50,24 @@ impl Event {
     }
 }
 
-/// Reads one of the tables under `data/`. A test holds them to the kernel's, line by line.
+/// The events of a built-in table.
 pub(crate) fn table(
     text: &'static str,
     kind: Kind,
     core: Option<&'static Core>,
 ) -> impl Iterator<Item = Event> {
-    text.lines().filter_map(move |line| {
-        let (code, rest) = line.strip_prefix("0x")?.split_once(' ')?;
-        let (name, description) = rest.split_once(' ')?;
-        Some(Event {
-            name: name.into(),
-            code: u16::from_str_radix(code, 16).ok()?,
-            description: description.into(),
-            kind,
-            core,
-        })
+    rows(text).map(move |(code, name, description)| Event {
+        name: name.into(),
+        code,
+        description: description.into(),
+        kind,
+        core,
     })
+}
+
+/// The events that `core` alone has.
+pub(crate) fn vendor_events(core: &'static Core) -> impl Iterator<Item = Event> {
+    table(core.own, Kind::Vendor, Some(core))
 }
 
 /// Whether PMCEID0 and PMCEID1 have a bit for `code`, and so tell whether a core counts it.

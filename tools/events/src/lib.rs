@@ -18,14 +18,15 @@ mod event;
 mod file;
 pub mod pmuv2;
 mod spec;
+mod table;
 
 pub use aliases::{Preset, PRESETS};
 pub use catalog::Catalog;
 pub use cores::Core;
-pub use error::Error;
+pub use error::{Error, MAX_LIST_EVENTS, MAX_LIST_LENGTH};
 pub use event::{is_in_pmceid_range, parse_code, Event, Kind};
 pub use file::MAX_FILE_SIZE;
-pub use spec::{Spec, MAX_LIST_EVENTS, MAX_LIST_LENGTH};
+pub use spec::Spec;
 
 /// The number of CPU_CYCLES.
 pub const CYCLES: u16 = 0x11;

@@ -3,12 +3,7 @@
 //! Parses what follows `-e`: a list of `EVENT[:MODIFIERS]`.
 
 use crate::aliases::{same_name, PRESETS};
-use crate::{parse_code, Catalog, Core, Error};
-
-/// The most bytes in one list.
-pub const MAX_LIST_LENGTH: usize = 8192;
-/// The most events in one list, once presets are expanded.
-pub const MAX_LIST_EVENTS: usize = 128;
+use crate::{parse_code, Catalog, Core, Error, MAX_LIST_EVENTS, MAX_LIST_LENGTH};
 
 /// An event to count or sample, and where.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,9 @@
 
 //! What the subcommands share to deal with the user: the terminal, output files and signals.
 
+pub mod outlet;
 pub mod output;
 pub mod output_file;
+mod place;
 pub mod signals;
 pub mod table;

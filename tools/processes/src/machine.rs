@@ -90,7 +90,7 @@ impl Machine {
                 let path = cgroup.path.to_string_lossy().into();
                 self.cgroups.insert(cgroup.id as u32, path);
             }
-            Sideband::Unknown => {}
+            Sideband::Functions(_) | Sideband::Unknown => {}
         }
     }
 

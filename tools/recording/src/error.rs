@@ -3,6 +3,7 @@
 //! Why a recording cannot be read.
 
 use std::io;
+use std::path::PathBuf;
 
 use crate::chunk::VERSION;
 
@@ -22,10 +23,19 @@ pub enum Error {
     Foreign,
     #[error("it is a recording of perf; read it with `perf report`")]
     Perf,
-    #[error("it has format version {0}, and this pmi reads version {VERSION}; use the pmi that wrote it")]
+    #[error("it has format version {0}, and this pmi reads up to version {VERSION}; use the pmi that wrote it")]
     Version(u32),
     #[error("it is incomplete, and ends before it says what was recorded")]
     NoMetadata,
     #[error("it is corrupt at byte {offset}: {what}")]
     Corrupt { offset: u64, what: String },
+    #[error("in {}: {error}", path.display())]
+    InSeries { path: PathBuf, error: Box<Error> },
+}
+
+impl Error {
+    pub(crate) fn corrupt(offset: u64, what: impl ToString) -> Self {
+        let what = what.to_string();
+        Self::Corrupt { offset, what }
+    }
 }

@@ -10,7 +10,8 @@ use crate::BuildId;
 /// The functions of the kernel's image or of one module. With `kptr_restrict=2` there are none.
 ///
 /// An address belongs to the latest table that covers it and whose `time` is not after the
-/// sample's, since a module can take the place of an unloaded one.
+/// sample's, since a module can take the place of an unloaded one. A table without
+/// functions marks code that was unloaded. A recording has only the functions near its samples.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KernelSymbols {
     /// The last time at which the module was known to be absent; 0 if it was there from the start.
@@ -52,7 +53,7 @@ pub struct KernelSymbol<'a> {
 
 impl<'a> KernelSymbol<'a> {
     /// Parses a line, unless it is for data, a mapping symbol or a hidden address.
-    pub(crate) fn parse(line: &'a str) -> Option<Self> {
+    pub fn parse(line: &'a str) -> Option<Self> {
         let mut fields = line.split_ascii_whitespace();
         let (address, kind) = (fields.next()?, fields.next()?);
         if !matches!(kind, "t" | "T" | "w" | "W") {

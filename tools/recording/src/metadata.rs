@@ -59,8 +59,10 @@ pub struct Metadata {
     pub clusters: Vec<Cluster>,
     /// The width of a VMID.
     pub vmid_bits: Option<u32>,
-    /// Which file of a rotation this is, from 1.
+    /// Which file of a rotation this is: the number in its name.
     pub part: Option<u32>,
+    /// The number of the rotation's first file. Format 1 always began at 1.
+    pub first_part: Option<u32>,
     /// Each CPU's `sequence` at the end of the rotation's previous file.
     pub sequences: BTreeMap<u32, u32>,
 }

@@ -4,6 +4,7 @@
 //!
 //! Times are on the samples' clock. What existed before the recording has time 0.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::text::hex;
@@ -20,13 +21,14 @@ pub enum Sideband {
     Comm(Comm),
     CommandLine(CommandLine),
     Cgroup(Cgroup),
+    Functions(Functions),
     /// A type from a later version. A reader never yields it.
     #[serde(other)]
     Unknown,
 }
 
 impl Sideband {
-    /// When it happened. A cgroup's name holds for the whole recording.
+    /// When it happened. A cgroup's name and a file's functions hold for the whole recording.
     pub fn time(&self) -> u64 {
         match self {
             Self::Mmap(Mmap { time, .. })
@@ -34,7 +36,7 @@ impl Sideband {
             | Self::Exit(Exit { time, .. })
             | Self::Comm(Comm { time, .. })
             | Self::CommandLine(CommandLine { time, .. }) => *time,
-            Self::Cgroup(_) | Self::Unknown => 0,
+            Self::Cgroup(_) | Self::Functions(_) | Self::Unknown => 0,
         }
     }
 }
@@ -63,7 +65,7 @@ pub struct Mmap {
     /// the file was deleted. A file at `path` is this one only if the build-ids match.
     #[serde(default)]
     pub foreign: bool,
-    /// The id of the [`Binary`] with the file's contents. An incomplete recording may lack it.
+    /// The id of the [`Binary`] with the file's contents. It is saved only if it was sampled.
     pub binary: Option<u32>,
 }
 
@@ -138,6 +140,31 @@ pub struct Cgroup {
     pub path: Text,
 }
 
+/// The functions near the samples in one file. They name those samples once the file is rebuilt or
+/// gone. One file can have several such records.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Functions {
+    /// As in the file's [`Mmap`] records.
+    pub path: Text,
+    /// The same.
+    pub build_id: Option<BuildId>,
+    /// The same.
+    pub stamp: Option<FileStamp>,
+    /// In order of offset.
+    pub functions: Vec<Function>,
+}
+
+/// One function in a file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Function {
+    /// Where in the file its code starts.
+    pub offset: u64,
+    /// The size of its code in bytes.
+    pub size: u64,
+    /// Its name, still mangled.
+    pub name: String,
+}
+
 /// An ELF file that a report could not find by its path: the vDSO, or a container's program.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binary {
@@ -149,5 +176,5 @@ pub struct Binary {
     pub build_id: Option<BuildId>,
     /// The whole file.
     #[serde(skip)]
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
 }

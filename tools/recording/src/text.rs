@@ -10,6 +10,46 @@ use std::path::Path;
 
 use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
 
+/// Whether `c` could steer a terminal, end or reorder a line, or break XML.
+fn is_unsafe(c: char) -> bool {
+    let changes_direction = matches!(
+        c,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    );
+    c.is_control()
+        || changes_direction
+        || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn escape(text: &str, spelling: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match is_unsafe(c) {
+            true => safe += &spelling(c),
+            false => safe.push(c),
+        }
+    }
+    safe
+}
+
+/// Spells out the characters with which `text` could steer a terminal, end or reorder a line, or
+/// break XML. All text from outside passes through here before it is shown.
+pub fn printable(text: &str) -> String {
+    escape(text, |c| c.escape_default().collect())
+}
+
+/// [`printable`] for serialised JSON, whose value stays the same.
+pub fn printable_json(json: &str) -> String {
+    // Inside a string, JSON has escaped everything below a space already.
+    escape(json, |c| {
+        if c < ' ' {
+            c.into()
+        } else {
+            format!("\\u{:04x}", u32::from(c))
+        }
+    })
+}
+
 /// A name or a path from the recorded system: any bytes. In the file it is a string if it is
 /// UTF-8, and else a list of bytes.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -27,6 +27,18 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// The accounts of two sources, or two files, together.
+    pub fn plus(&self, other: &Self) -> Self {
+        Self {
+            overflows: self.overflows.saturating_add(other.overflows),
+            samples: self.samples.saturating_add(other.samples),
+            lost: self.lost.saturating_add(other.lost),
+            filtered: self.filtered.saturating_add(other.filtered),
+            throttled: self.throttled.saturating_add(other.throttled),
+            direct: sum_of_known(self.direct, other.direct),
+        }
+    }
+
     /// What was added after `earlier`.
     pub fn since(&self, earlier: &Self) -> Self {
         Self {
@@ -41,6 +53,10 @@ impl Counts {
                 .map(|(now, then)| now.saturating_sub(then)),
         }
     }
+}
+
+fn sum_of_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.zip(b).map(|(a, b)| a.saturating_add(b))
 }
 
 impl From<&pmi_stats> for Counts {
@@ -74,10 +90,26 @@ pub struct Totals {
     pub counts: Counts,
     /// `PMI_WARN_*` bits, which `pmi_client::describe_warnings` explains.
     pub warnings: u32,
-    /// Sideband records that perf dropped. Some samples may then lack names, or have stale ones.
+    /// Sideband records that perf dropped. Some samples may then lack names.
     pub sideband_lost: Option<u64>,
     /// When sampling stopped.
     pub end_time: Option<u64>,
+}
+
+impl Totals {
+    /// The totals of two sources, or two files, together.
+    pub fn plus(&self, other: &Self) -> Self {
+        Self {
+            counts: self.counts.plus(&other.counts),
+            warnings: self.warnings | other.warnings,
+            sideband_lost: self
+                .sideband_lost
+                .into_iter()
+                .chain(other.sideband_lost)
+                .reduce(u64::saturating_add),
+            end_time: self.end_time.max(other.end_time),
+        }
+    }
 }
 
 impl From<&pmi_stats> for Totals {

@@ -5,15 +5,18 @@
 use std::io::{self, ErrorKind, IoSlice, Write};
 
 use serde::Serialize;
+use zerocopy::IntoBytes;
 
-use crate::chunk::{self, Header};
-use crate::{Binary, KernelSymbols, Metadata, Sideband, Totals};
+use crate::chunk::{self, FileHeader, Header};
+use crate::{Binary, KernelSymbols, Metadata, Records, Sideband, Totals};
 
 /// Sideband is held back until samples need it, or until there is this much.
 const SIDEBAND_CHUNK: usize = 1 << 16;
+/// A reader holds a chunk of samples whole, to check it, so a larger batch is split.
+const SAMPLES_CHUNK: usize = 4 << 20;
 
 /// Takes what a live session produces. Mappings and names arrive before the samples that need
-/// them; only symbols, binaries, command lines and cgroups can be late.
+/// them; only command lines, cgroups, functions and the symbols of a new module can be late.
 pub trait Sink {
     /// A change to processes or cgroups.
     fn sideband(&mut self, record: &Sideband) -> io::Result<()>;
@@ -47,13 +50,13 @@ impl<W: Write> Writer<W> {
             written: 0,
             torn: false,
         };
-        writer.write(&mut [IoSlice::new(&chunk::file_header())])?;
+        writer.write(&mut [IoSlice::new(FileHeader::CURRENT.as_bytes())])?;
         writer.described(chunk::METADATA, metadata, &[])?;
         Ok(writer)
     }
 
     /// Ends the recording, which makes it complete. Returns its size in bytes.
-    pub fn finish(mut self, totals: &Totals) -> io::Result<u64> {
+    pub fn finish(&mut self, totals: &Totals) -> io::Result<u64> {
         self.flush()?;
         self.described(chunk::TOTALS, totals, &[])?;
         self.output.flush()?;
@@ -77,10 +80,8 @@ impl<W: Write> Writer<W> {
     }
 
     fn chunk(&mut self, kind: u32, parts: [&[u8]; 2]) -> io::Result<()> {
-        let header = Header::new(kind, &parts)
-            .ok_or(ErrorKind::FileTooLarge)?
-            .encode();
-        self.write(&mut [&header, parts[0], parts[1]].map(IoSlice::new))
+        let header = Header::new(kind, &parts).ok_or(ErrorKind::FileTooLarge)?;
+        self.write(&mut [header.as_bytes(), parts[0], parts[1]].map(IoSlice::new))
     }
 
     fn write(&mut self, mut parts: &mut [IoSlice]) -> io::Result<()> {
@@ -123,6 +124,28 @@ impl<W: Write> Sink for Writer<W> {
 
     fn samples(&mut self, slices: [&[u8]; 2]) -> io::Result<()> {
         self.flush()?;
-        self.chunk(chunk::SAMPLES, slices)
+        if slices[0].len() + slices[1].len() <= SAMPLES_CHUNK {
+            return self.chunk(chunk::SAMPLES, slices);
+        }
+        for mut rest in slices {
+            while !rest.is_empty() {
+                let piece;
+                (piece, rest) = split_records(rest);
+                self.chunk(chunk::SAMPLES, [piece, &[]])?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// Splits after the first record that ends beyond [`SAMPLES_CHUNK`].
+fn split_records(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let mut records = Records::new(bytes);
+    while let Some(Ok(_)) = records.next() {
+        let length = bytes.len() - records.rest().len();
+        if length >= SAMPLES_CHUNK {
+            return bytes.split_at(length);
+        }
+    }
+    (bytes, &[])
 }

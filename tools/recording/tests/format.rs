@@ -85,7 +85,7 @@ fn context() -> Context {
         }],
         binaries: vec![Binary {
             id: 7,
-            bytes: b"\n\0\xffELF".into(),
+            bytes: Bytes::from_static(b"\n\0\xffELF"),
             ..Default::default()
         }],
     }
@@ -302,7 +302,8 @@ fn a_missing_sample_or_a_second_recording_is_corruption() {
         .windows(last.len())
         .position(|window| window == last)
         .unwrap();
-    bytes[at + 2] = 99;
+    // Its chunk holds a loss too.
+    bytes.drain(at - lost(0, 2).len() - 16..at + last.len());
     let error = read(&bytes).unwrap_err().to_string();
     assert!(
         error.ends_with("it should have 3 samples, but has 2"),
@@ -332,8 +333,8 @@ fn later_kinds_of_chunk_and_record_are_skipped_but_a_later_version_is_refused() 
         context().sideband[..1]
     );
     assert!(read(&bytes).unwrap().1.complete);
-    bytes[8] = 2;
-    assert!(matches!(open(&bytes), Err(Error::Version(2))));
+    bytes[8] = 3;
+    assert!(matches!(open(&bytes), Err(Error::Version(3))));
 }
 
 #[test]
@@ -385,4 +386,129 @@ fn sequence_numbers_wrap_and_carry_over_from_an_earlier_file() {
     Records::new(&bytes).for_each(|record| tally.add(&record.unwrap()));
     assert_eq!((tally.counts().overflows, tally.counts().filtered), (3, 1));
     assert_eq!(tally.sequences(), [(2, 1)].into());
+}
+
+#[test]
+fn every_flipped_bit_in_a_sample_is_found_before_the_sample_is_used() {
+    let (original, last) = (recording(), sample(0, 5, 0));
+    let start = original.windows(last.len()).position(|bytes| bytes == last);
+    for bit in 0..last.len() * 8 {
+        let (mut bytes, mut pcs) = (original.clone(), Vec::new());
+        bytes[start.unwrap() + bit / 8] ^= 1 << (bit % 8);
+        let outcome = open(&bytes)
+            .unwrap()
+            .samples(|_| {}, |sample| pcs.push(sample.pc));
+        assert!(outcome
+            .unwrap_err()
+            .to_string()
+            .ends_with("fails its checksum"));
+        assert_eq!(pcs, [1, 2]);
+    }
+}
+
+#[test]
+fn a_batch_beyond_the_limit_of_a_chunk_is_split_between_records() {
+    let count = (65 << 20) / sample(0, 1, 100).len();
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, &metadata()).unwrap();
+    writer
+        .samples([&sample(0, 1, 100).repeat(count), &sample(0, 2, 0)])
+        .unwrap();
+    writer.finish(&totals(count as u64 + 1)).unwrap();
+    let (pcs, summary) = read(&bytes).unwrap();
+    assert_eq!(
+        (pcs.len(), pcs.last(), summary.complete),
+        (count + 1, Some(&2), true)
+    );
+}
+
+#[test]
+fn a_large_binary_comes_back_from_a_file_and_from_a_pipe() {
+    let contents: Vec<u8> = (0..1_000_000u32).map(|n| (n % 251) as u8).collect();
+    let binary = Binary {
+        bytes: contents.into(),
+        ..Binary::default()
+    };
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, &metadata()).unwrap();
+    writer.binary(&binary).unwrap();
+    writer.finish(&totals(0)).unwrap();
+    assert!(!read(&bytes[..bytes.len() / 2]).unwrap().1.complete);
+
+    let from_file = open(&bytes).unwrap();
+    let (output, input) = rustix::pipe::pipe().unwrap();
+    std::thread::spawn(move || File::from(input).write_all(&bytes));
+    for mut reader in [from_file, Reader::new(output.into()).unwrap()] {
+        let mut found = Vec::new();
+        let summary = reader.items::<Error>(
+            || {},
+            |item| {
+                if let Item::Binary(binary) = item {
+                    found.push(binary);
+                }
+                Ok(())
+            },
+        );
+        assert!(summary.unwrap().complete && found == [binary.clone()]);
+    }
+}
+
+/// One file of a rotation, with a sample whose PC is its number. It restates a mapping from
+/// before the run, and the previous file's exit.
+fn write_part(path: &std::path::Path, first_part: u32, part: u32) {
+    let metadata = Metadata {
+        part: Some(part),
+        first_part: Some(first_part),
+        ..metadata()
+    };
+    let file = File::create(series::part_path(path, part)).unwrap();
+    let mut writer = Writer::new(file, &metadata).unwrap();
+    writer.sideband(&Sideband::Mmap(Mmap::default())).unwrap();
+    for time in [part - 1, part].map(u64::from) {
+        writer
+            .sideband(&Sideband::Exit(Exit {
+                time,
+                pid: 1,
+                tid: 1,
+            }))
+            .unwrap();
+    }
+    let text = format!("{part} T f{part}\n");
+    writer
+        .kernel_symbols(&KernelSymbols {
+            text,
+            ..Default::default()
+        })
+        .unwrap();
+    writer.samples([&sample(0, part, 0), &[]]).unwrap();
+    writer.finish(&totals(1)).unwrap();
+}
+
+#[test]
+fn a_series_opens_as_one_recording_of_its_latest_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("pmi.data");
+    for (first_part, part) in [(1, 1), (1, 2), (3, 3), (3, 4), (3, 5)] {
+        write_part(&path, first_part, part);
+    }
+    File::create(folder.path().join("pmi.data.7")).unwrap();
+    let (mut reader, mut pcs) = (Reader::open(&path).unwrap(), Vec::new());
+    let context = reader.context().unwrap();
+    let times: Vec<u64> = context.sideband.iter().map(Sideband::time).collect();
+    assert_eq!(times, [0, 2, 3, 4, 5]);
+    let [table] = &context.kernel_symbols[..] else {
+        panic!("{context:?}")
+    };
+    assert_eq!(table.text, "3 T f3\n4 T f4\n5 T f5\n");
+    let summary = reader
+        .samples(|_| {}, |sample| pcs.push(sample.pc))
+        .unwrap();
+    assert_eq!(pcs, [3, 4, 5]);
+    let Counts { samples, lost, .. } = summary.totals.counts;
+    assert_eq!((samples, lost, summary.complete), (3, 6, true));
+
+    let damaged = series::part_path(&path, 4);
+    std::fs::write(&damaged, std::fs::read(&damaged).unwrap().repeat(2)).unwrap();
+    let error = reader.samples(|_| {}, |_| {}).unwrap_err().to_string();
+    assert!(error.contains("pmi.data.000004: it is corrupt"), "{error}");
 }

@@ -13,7 +13,7 @@ use memmap2::Mmap;
 
 enum Owner {
     Mapped(Mmap),
-    Memory(Vec<u8>),
+    Memory(pmi_recording::Bytes),
 }
 
 #[derive(Clone)]
@@ -50,6 +50,12 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
+        pmi_recording::Bytes::from(bytes).into()
+    }
+}
+
+impl From<pmi_recording::Bytes> for Bytes {
+    fn from(bytes: pmi_recording::Bytes) -> Self {
         Self {
             range: 0..bytes.len(),
             owner: Rc::new(Owner::Memory(bytes)),

@@ -43,7 +43,7 @@ impl Names {
     }
 
     /// In a live session a copy can come late, so what was not found gets another chance.
-    pub fn save(&mut self, id: u32, bytes: Vec<u8>) {
+    pub fn save(&mut self, id: u32, bytes: pmi_recording::Bytes) {
         self.saved.insert(id, bytes.into());
         self.binaries.get_mut().retain(|_, binary| binary.is_some());
     }

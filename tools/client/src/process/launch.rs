@@ -75,11 +75,8 @@ impl Held {
             .iter()
             .map(|word| CString::new(word.as_ref().as_bytes()));
         let words = words.collect::<Result<Vec<_>, _>>()?;
-        let argv: Vec<_> = words
-            .iter()
-            .map(|w| w.as_ptr())
-            .chain([std::ptr::null()])
-            .collect();
+        let variables = super::environment::variables();
+        let (argv, envp) = (pointers(&words), pointers(&variables));
         let (gate_out, gate_in) = pipe_with(PipeFlags::CLOEXEC)?;
         let (verdict_out, verdict_in) = pipe_with(PipeFlags::CLOEXEC)?;
 
@@ -92,8 +89,9 @@ impl Held {
                     // SAFETY: Nothing in the child uses its standard output before the exec.
                     unsafe { libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO) };
                 }
-                // SAFETY: `argv` ends with null, and `words` keeps its strings alive.
-                unsafe { wait_and_exec(&gate_out, verdict_in.as_raw_fd(), &path, &argv) }
+                // SAFETY: Both lists end with null, and `words` and `variables` keep their strings
+                // alive.
+                unsafe { wait_and_exec(&gate_out, verdict_in.as_raw_fd(), &path, &argv, &envp) }
             }
             pid => Ok(Self {
                 pid: Pid::from_raw(pid).expect("fork gave a positive pid"),
@@ -124,7 +122,12 @@ impl Held {
             return Ok(child);
         }
         let _ = child.wait();
-        let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
+        let mut cause = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
+        // The program itself was found before the fork.
+        if cause.kind() == io::ErrorKind::NotFound {
+            let text = "its interpreter is missing; check its #! line, also for a CRLF ending";
+            cause = io::Error::new(cause.kind(), text);
+        }
         Err(LaunchError {
             program: std::mem::take(&mut self.program),
             cause,
@@ -143,6 +146,12 @@ impl Drop for Held {
             let _ = child.wait();
         }
     }
+}
+
+/// A list of `strings` for exec, which ends with null.
+fn pointers(strings: &[CString]) -> Vec<*const libc::c_char> {
+    let pointers = strings.iter().map(|string| string.as_ptr());
+    pointers.chain([std::ptr::null()]).collect()
 }
 
 /// Searches `PATH` now, so that a mistyped command fails before anything else is touched.
@@ -165,20 +174,21 @@ fn find_program(program: &OsStr) -> io::Result<PathBuf> {
 
 /// # Safety
 ///
-/// `argv` holds pointers to C strings, and then a null.
+/// `argv` and `envp` hold pointers to C strings, and then a null.
 unsafe fn wait_and_exec(
     gate: &OwnedFd,
     verdict: RawFd,
     path: &CString,
     argv: &[*const libc::c_char],
+    envp: &[*const libc::c_char],
 ) -> ! {
     let released = retry_on_intr(|| rustix::io::read(gate, &mut [0u8; 1])) == Ok(1);
-    // SAFETY: The caller vouches for `argv`, and `errno` has the length that is written.
+    // SAFETY: The caller vouches for the lists, and `errno` has the length that is written.
     unsafe {
         if released {
             // Rust's runtime ignores SIGPIPE, and an exec would keep it so.
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-            libc::execvp(path.as_ptr(), argv.as_ptr());
+            libc::execvpe(path.as_ptr(), argv.as_ptr(), envp.as_ptr());
             let errno = io::Error::last_os_error()
                 .raw_os_error()
                 .unwrap_or(0)

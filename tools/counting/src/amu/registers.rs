@@ -5,7 +5,7 @@
 use pmi_client::abi::{pmi_amu_cpu, PMI_AMU_GROUP0_COUNTERS};
 use serde::Serialize;
 
-use super::Activity;
+use super::activity::Activity;
 
 /// One CPU's AMU, from its ID field, AMCR and AMCGCR.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -2,6 +2,7 @@
 
 //! `pmi dump`: prints every record of a recording or of the device's raw stream.
 
+mod format;
 mod json;
 mod plain;
 
@@ -14,10 +15,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::Arc;
 
 use anyhow::{ensure, Context, Result};
-use pmi_recording::{Item, Metadata, Reader, Summary};
+use pmi_recording::{Item, Reader};
 use signal_hook::flag;
 
 use crate::ui::output;
+use format::Format;
 
 /// The flags of `pmi dump`.
 #[derive(clap::Args)]
@@ -29,18 +31,6 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-}
-
-/// One way to print a recording.
-trait Format {
-    fn metadata(&self, out: &mut dyn Write, metadata: &Metadata) -> io::Result<()>;
-    fn item(&self, out: &mut dyn Write, item: Item) -> io::Result<()>;
-    fn summary(
-        &self,
-        out: &mut dyn Write,
-        metadata: &Metadata,
-        summary: &Summary,
-    ) -> io::Result<()>;
 }
 
 /// Prints all that can be read, and fails afterwards if that was not everything.

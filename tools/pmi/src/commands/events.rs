@@ -93,8 +93,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut out = output::stdout();
     if args.json {
-        serde_json::to_writer_pretty(&mut out, &rows)?;
-        writeln!(out)?;
+        writeln!(
+            out,
+            "{}",
+            output::printable_json(&serde_json::to_string_pretty(&rows)?)
+        )?;
     } else {
         table(&rows, &machine.clusters).print(&mut out)?;
         if args.names.is_empty() {

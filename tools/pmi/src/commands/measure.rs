@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,6 +19,7 @@ use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::process::{pidfd_open, Pid, PidfdFlags};
 use serde::Serialize;
 
+use crate::ui::outlet::Outlet;
 use crate::ui::output;
 use crate::ui::output_file::{self, Pending};
 use crate::ui::signals::Signals;
@@ -85,7 +86,8 @@ pub struct Session {
     /// Stop after so many milliseconds
     #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=MAX_MILLISECONDS))]
     pub timeout: Option<u64>,
-    /// Write the results here; an earlier file becomes FILE.old
+    /// Write the results here, or with - to standard output; an earlier file becomes FILE.old
+    /// [default: standard error with a command, else standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print JSON: one object, or with -I one a line
@@ -98,27 +100,38 @@ pub struct Session {
 
 impl Session {
     pub fn sink(&self) -> Result<Sink> {
-        let path = self.output.as_deref().unwrap_or(Path::new("-"));
-        let (file, pending) = output_file::create(path, output_file::ORDINARY)?;
+        let (file, pending) = match &self.output {
+            Some(path) => output_file::create(path, output_file::ORDINARY)?,
+            None if self.command.is_empty() => output_file::create(Path::new("-"), 0)?,
+            // Standard output is the command's.
+            None => {
+                let stderr = io::stderr().as_fd().try_clone_to_owned()?;
+                (Outlet(stderr.into()), Pending::default())
+            }
+        };
         Ok(Sink {
-            file: BufWriter::new(file),
             pending: Some(pending),
-            is_stdout: self.output.is_none(),
+            file: BufWriter::new(file),
+            is_in_sight: self
+                .output
+                .as_ref()
+                .is_none_or(|path| path == Path::new("-")),
         })
     }
 }
 
 /// Where results go. An earlier file keeps its name until there is something to replace it with.
 pub struct Sink {
-    file: BufWriter<File>,
+    /// Dropped first, while the file is still locked.
     pending: Option<Pending>,
-    is_stdout: bool,
+    file: BufWriter<Outlet<File>>,
+    is_in_sight: bool,
 }
 
 impl Sink {
     /// Whether someone may be reading along. If not, alarms are said on standard error too.
     pub fn is_read_by_user(&self, is_table: bool) -> bool {
-        is_table && self.is_stdout
+        is_table && self.is_in_sight
     }
 
     /// Writes whole lines, at once.
@@ -133,7 +146,7 @@ impl Sink {
     }
 
     pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
-        self.lines([serde_json::to_string(value)?])
+        self.lines([output::printable_json(&serde_json::to_string(value)?)])
     }
 }
 

@@ -2,23 +2,22 @@
 
 //! `pmi record`: samples into a file, and says what became of every overflow.
 
+mod destination;
 mod events;
 mod run;
 mod sampling;
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result};
+use pmi_capture::{Options, SaveBinaries, MAX_BINARY_SIZE, MAX_SAVED_SIZE};
 use pmi_client::describe_warnings;
 use pmi_client::process::LaunchError;
-use pmi_recording::live::{Options, SaveBinaries, MAX_BINARY_SIZE, MAX_SAVED_SIZE};
-use pmi_recording::{Metadata, Writer};
 
 use crate::ui::output;
-use crate::ui::output_file::{self, Pending};
+use destination::Destination;
 pub use run::Run;
 pub use sampling::Sampling;
 
@@ -28,15 +27,15 @@ pub struct Args {
     #[command(flatten)]
     sampling: Sampling,
 
-    /// The recording; an existing one becomes FILE.old, and - is standard output
-    #[arg(short, long, value_name = "FILE", default_value = "pmi.data")]
-    output: PathBuf,
+    /// The recording; an existing one becomes FILE.old, and - is standard output [default: pmi.data]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 
     /// Begin a new file this often (0.1 or more): FILE.000001 and so on, each complete in itself
     #[arg(long, value_name = "SECONDS", value_parser = parse_interval)]
     rotate: Option<Duration>,
 
-    /// Which programs and libraries to copy into the recording
+    /// Which sampled programs and libraries to copy whole; of the others, function names are kept
     #[arg(
         long,
         value_name = "WHICH",
@@ -53,7 +52,7 @@ enum Save {
     None,
     /// Those of containers, and deleted ones
     Foreign,
-    /// All, so that a report needs no --sysroot
+    /// All, so that lines and instructions can be shown anywhere
     All,
 }
 
@@ -80,15 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn record(args: &Args) -> Result<u8> {
-    let to_stdout = args.output == Path::new("-");
-    ensure!(
-        args.rotate.is_none() || !(to_stdout || args.output.starts_with("/dev/null")),
-        "--rotate makes files; give -o a file's name"
-    );
-    ensure!(
-        !to_stdout || !std::io::IsTerminal::is_terminal(&std::io::stdout()),
-        "a recording is binary; pipe it into `pmi dump -i -`, or give -o a file's name"
-    );
+    let destination = Destination::new(args.output.as_deref(), args.rotate.is_some())?;
     let save_binaries = match args.save_binaries {
         Save::None => SaveBinaries::None,
         Save::Foreign => SaveBinaries::Foreign,
@@ -96,14 +87,19 @@ fn record(args: &Args) -> Result<u8> {
     };
     let options = Options {
         save_binaries,
-        rotating: args.rotate.is_some(),
+        list_functions: None,
+        trim_kernel_symbols: true,
+        first_part: destination.first_part,
     };
-    let mut run = args.sampling.launch_with(options, to_stdout)?;
+    let mut run = args
+        .sampling
+        .launch_with(options, destination.is_stdout())?;
 
-    let (mut writer, pending) = begin(&args.output, run.metadata())?;
+    let (mut writer, pending) = destination.begin(run.metadata())?;
     run.arm(&mut writer)?;
-    pending.commit()?;
     run.release()?;
+    // Only now is it certain that the command runs.
+    destination.take_over(pending)?;
 
     let mut bytes = 0;
     let mut cut_at = args.rotate.map(|interval| Instant::now() + interval);
@@ -114,9 +110,10 @@ fn record(args: &Args) -> Result<u8> {
             bytes += writer
                 .finish(&totals)
                 .context("cannot write the recording")?;
-            let pending;
-            (writer, pending) = begin(&args.output, run.metadata())?;
+            let (next, pending) = destination.begin(run.metadata())?;
+            // The newest file is always locked, which keeps other recorders from the series.
             pending.commit()?;
+            writer = next;
             cut_at = args.rotate.map(|interval| Instant::now() + interval);
         }
     }
@@ -126,28 +123,12 @@ fn record(args: &Args) -> Result<u8> {
         .context("cannot write the recording")?;
 
     let status = run.status()?;
-    let doubtful = summarise(&run, &args.output, bytes);
+    let doubtful = summarise(&run, &destination, bytes);
     Ok(if status == 0 && doubtful { 1 } else { status })
 }
 
-fn part_path(output: &Path, part: Option<u32>) -> PathBuf {
-    let mut path = output.as_os_str().to_owned();
-    path.push(part.map(|part| format!(".{part:06}")).unwrap_or_default());
-    path.into()
-}
-
-fn begin(output: &Path, metadata: &Metadata) -> Result<(Writer<File>, Pending)> {
-    let path = part_path(output, metadata.part);
-    let (file, pending) = output_file::create(&path, output_file::PRIVATE)?;
-    let writer = Writer::new(file, metadata);
-    Ok((
-        writer.with_context(|| format!("cannot write {}", path.display()))?,
-        pending,
-    ))
-}
-
 /// Prints the warnings and the closing line. Says whether the event may not exist on this core.
-fn summarise(run: &Run, output: &Path, bytes: u64) -> bool {
+fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
     let (session, metadata) = (run.session(), run.metadata());
     let (totals, counts) = (session.totals(), session.totals().counts);
     let sideband_lost = totals.sideband_lost.unwrap_or(0);
@@ -159,12 +140,12 @@ fn summarise(run: &Run, output: &Path, bytes: u64) -> bool {
         warnings.push("the period was widened to bound the cost; see --max-overhead".into());
     }
     if sideband_lost > 0 {
-        warnings.push("changes to processes were missed, so some samples may be misnamed".into());
+        warnings.push("changes to processes were missed, so some samples may lack names".into());
     }
     if session.unsaved_binaries() > 0 {
         warnings.push(format!(
-            "{} binaries were not saved, as the limits are {} MiB each and {} MiB in all; \
-             report with --sysroot",
+            "{} binaries were not copied, as the limits are {} MiB each and {} MiB in all; \
+             for their lines and instructions, report with --sysroot",
             session.unsaved_binaries(),
             MAX_BINARY_SIZE >> 20,
             MAX_SAVED_SIZE >> 20
@@ -186,15 +167,11 @@ fn summarise(run: &Run, output: &Path, bytes: u64) -> bool {
         output::note(format_args!("warning: {warning}"));
     }
 
-    let mut files = part_path(output, metadata.part.map(|_| 1))
-        .display()
-        .to_string();
-    if metadata.part > Some(1) {
-        files += &format!(" to {}", part_path(output, metadata.part).display());
-    }
+    let files = destination.describe(metadata.part);
     let skid = session
-        .typical_skid()
-        .map_or("unknown".into(), |skid| format!("about {skid}"));
+        .mean_skid()
+        .filter(|_| metadata.source == "overflow");
+    let skid = skid.map_or("unknown".into(), |skid| format!("about {skid:.0}"));
     output::note(format_args!(
         "{} samples, {} lost, {} filtered, {} throttled, skid {skid}, \
          {sideband_lost} sideband lost; {} KiB in {files}",

@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if !gather(&mut run, &mut profile, screen.as_mut(), args.delay)? {
             break true;
         }
-        settle(&mut profile, Totals::from(&run.stats()?));
+        settle(&mut profile, run.totals()?);
         match &mut screen {
             Some(screen) => screen.show(snapshot(&args, &profile))?,
             None => print(&args, &profile)?,

@@ -2,6 +2,7 @@
 
 //! `pmi topdown`: from CPI, through the stall split, to the `pmi record` command to run next.
 
+mod finding;
 mod saved;
 
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use pmi_counting::metrics::Metric;
-use pmi_counting::topdown::{self, Analysis, Part, Pipeline};
+use pmi_counting::topdown::{self, Part, Pipeline};
 use pmi_counting::{Counters, Machine, Request, Snapshot};
 use pmi_events::Catalog;
 use serde_json::{json, Value};
@@ -18,6 +19,7 @@ use serde_json::{json, Value};
 use crate::commands::measure::{self, Intervals, Run, Session, Sink, Target};
 use crate::ui::output;
 use crate::ui::table::{percent, Align, Table};
+use finding::Finding;
 
 /// Say why code is slow, and what to sample next
 #[derive(clap::Args)]
@@ -29,13 +31,6 @@ pub struct Args {
     target: Target,
     #[command(flatten)]
     session: Session,
-}
-
-/// One cluster's drill-down.
-struct Finding {
-    cluster: String,
-    cycles: Option<u64>,
-    analysis: Analysis,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -3,11 +3,15 @@
 //! Writes to the terminal so that users' text stays text and a closed pipe is no noise.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, StdoutLock, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+
+pub use pmi_recording::{printable, printable_json};
+
+use super::outlet::Outlet;
 
 /// Where results go. Flush it, so that a write error is seen.
-pub fn stdout() -> BufWriter<StdoutLock<'static>> {
-    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+pub fn stdout() -> BufWriter<Outlet<Stdout>> {
+    BufWriter::with_capacity(1 << 16, Outlet(io::stdout()))
 }
 
 /// Whether results may be coloured.
@@ -15,24 +19,12 @@ pub fn wants_colour() -> bool {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// Spells out the characters with which `text` could steer a terminal or reorder a line.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
 /// Prints a message, an error or a warning to standard error.
 pub fn note(message: impl Display) {
     let lines: Vec<String> = message.to_string().lines().map(printable).collect();
+    let text = format!("pmi: {}\n", lines.join("\n     "));
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "pmi: {}", lines.join("\n     "));
+    let _ = Outlet(io::stderr()).write_all(text.as_bytes());
 }
 
 /// Whether `error` only says that the reader of our output has had enough.

@@ -9,15 +9,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXFSZ};
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXFSZ};
 use pmi_client::process::Child;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
-use signal_hook::{flag, low_level::pipe};
+use signal_hook::{flag, low_level, low_level::pipe};
 
 /// How long a command has to act on a Ctrl-C that the terminal gave it too.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Catches SIGINT, SIGTERM, SIGHUP and SIGCHLD. Each makes the descriptor readable.
+///
+/// After a request to stop, SIGALRM interrupts system calls once a second, so that an
+/// [`Outlet`](super::outlet::Outlet) that nobody reads cannot hold us for ever.
 pub struct Signals {
     wakeups: UnixStream,
     stop: Arc<AtomicUsize>,
@@ -34,7 +37,10 @@ impl Signals {
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             flag::register_usize(signal, Arc::clone(&stop), signal as usize)?;
             pipe::register(signal, sender.try_clone()?)?;
+            // SAFETY: `alarm` may be called in a signal handler.
+            unsafe { low_level::register(signal, || interrupt_in_a_second(0)) }?;
         }
+        catch_alarm()?;
         // A file-size limit should fail the write, and not kill us.
         pipe::register(SIGXFSZ, sender.try_clone()?)?;
         pipe::register(SIGCHLD, sender)?;
@@ -88,6 +94,25 @@ impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.wakeups.as_fd()
     }
+}
+
+extern "C" fn interrupt_in_a_second(_signal: i32) {
+    // SAFETY: It takes an integer, and touches no memory.
+    unsafe { libc::alarm(1) };
+}
+
+/// Unlike signal-hook's handlers, this one does not restart the call that it interrupts.
+fn catch_alarm() -> io::Result<()> {
+    // SAFETY: All zeroes are a valid `sigaction`, and the handler calls only `alarm`, which a
+    // handler may.
+    let outcome = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = interrupt_in_a_second as extern "C" fn(i32) as usize;
+        libc::sigaction(SIGALRM, &action, std::ptr::null_mut())
+    };
+    (outcome == 0)
+        .then_some(())
+        .ok_or_else(io::Error::last_os_error)
 }
 
 fn is_ignored(signal: i32) -> bool {

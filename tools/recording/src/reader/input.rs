@@ -3,7 +3,10 @@
 //! A window on a file or a pipe, which moves forward and never holds much more than was asked for.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+
+use bytes::Bytes;
+use memmap2::MmapOptions;
 
 /// Small enough to stay in the cache between the kernel's copy and the decoder.
 pub(super) const BLOCK: usize = 1 << 17;
@@ -76,6 +79,53 @@ impl Input {
         self.start += length;
         self.offset += length as u64;
         &self.buffer[self.start - length..self.start]
+    }
+
+    /// Moves past `length` bytes, and says whether the input may have had that many.
+    pub(super) fn skip(&mut self, length: usize) -> io::Result<bool> {
+        match self.size() {
+            Some(_) => self.seek(self.offset + length as u64).map(|()| true),
+            None => self.copy(length, &mut io::sink()),
+        }
+    }
+
+    /// Moves past `length` bytes and maps them, unless the input ends first.
+    pub(super) fn map(&mut self, length: usize) -> io::Result<Option<Bytes>> {
+        // A process can have only so many mappings.
+        if length <= BLOCK {
+            let is_whole = self.fill(length, 0)?;
+            return Ok(is_whole.then(|| Bytes::copy_from_slice(self.take(length))));
+        }
+        let mut options = MmapOptions::new();
+        let mut spool;
+        let file = if let Some(size) = self.size() {
+            let start = self.file.stream_position()? - self.available().len() as u64;
+            if start + length as u64 > size {
+                return Ok(None);
+            }
+            options.offset(start);
+            self.skip(length)?;
+            &self.file
+        } else {
+            spool = tempfile::tempfile()?;
+            if !self.copy(length, &mut spool)? {
+                return Ok(None);
+            }
+            &spool
+        };
+        // SAFETY: The range is inside the file. A recording is only appended to, and replaced by
+        // renaming, so these bytes neither change nor go away.
+        let mapping = unsafe { options.len(length).map(file) }?;
+        Ok(Some(Bytes::from_owner(mapping)))
+    }
+
+    fn copy(&mut self, mut length: usize, output: &mut impl Write) -> io::Result<bool> {
+        while length > 0 && self.fill(1, BLOCK)? {
+            let piece = self.take(length.min(self.available().len()));
+            output.write_all(piece)?;
+            length -= piece.len();
+        }
+        Ok(length == 0)
     }
 
     pub(super) fn seek(&mut self, offset: u64) -> io::Result<()> {

@@ -10,7 +10,8 @@ use pmi_recording::{Item, Metadata, Sample, Sideband, Summary, Text};
 use serde::Serialize;
 use serde_json::{json, Value};
 
-use super::Format;
+use super::format::Format;
+use crate::ui::output::printable_json;
 
 /// Holds the events' names, quoted once.
 pub(super) struct Json {
@@ -56,12 +57,16 @@ fn line(out: &mut dyn Write, kind: &str, body: &impl Serialize, more: Value) -> 
             fields.extend(part);
         }
     }
-    writeln!(out, "{}", Value::Object(fields))
+    writeln!(
+        out,
+        "{}",
+        printable_json(&Value::Object(fields).to_string())
+    )
 }
 
 impl Json {
     pub(super) fn new(metadata: &Metadata) -> Self {
-        let quoted = |event: &pmi_recording::Event| json!(event.name).to_string();
+        let quoted = |event: &pmi_recording::Event| printable_json(&json!(event.name).to_string());
         Self {
             events: metadata.events.iter().map(quoted).collect(),
             companions: metadata.companions().map(quoted).collect(),
@@ -138,9 +143,10 @@ impl Format for Json {
                     Sideband::Comm(comm) => make_strings([&mut comm.name]),
                     Sideband::CommandLine(line) => make_strings(&mut line.arguments),
                     Sideband::Cgroup(cgroup) => make_strings([&mut cgroup.path]),
+                    Sideband::Functions(file) => make_strings([&mut file.path]),
                     _ => {}
                 }
-                writeln!(out, "{}", serde_json::to_string(&record)?)
+                writeln!(out, "{}", printable_json(&serde_json::to_string(&record)?))
             }
             Item::KernelSymbols(table) => line(
                 out,

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use pmi_client::{cpus, describe_warnings};
 use pmi_recording::{Counts, Item, Metadata, Role, Sample, Sideband, Summary, Text};
 
-use super::Format;
+use super::format::Format;
 use crate::ui::output::printable;
 
 /// Holds the events' names, made printable once.
@@ -126,6 +126,7 @@ fn describe(record: &Sideband) -> String {
         }
         Sideband::CommandLine(c) => format!("command {} {}", c.pid, words(&c.arguments)),
         Sideband::Cgroup(c) => format!("cgroup {} {}", c.id, c.path),
+        Sideband::Functions(f) => format!("functions {}, {} kept", f.path, f.functions.len()),
         Sideband::Unknown => "unknown".into(),
     }
 }

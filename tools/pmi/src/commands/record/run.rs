@@ -6,9 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use anyhow::Result;
-use pmi_client::abi::pmi_stats;
+use pmi_capture::Session;
 use pmi_client::process::{Child, Held};
-use pmi_recording::live::Session;
 use pmi_recording::{Metadata, Sink, Totals};
 
 use crate::ui::signals::Signals;
@@ -40,9 +39,9 @@ impl Run {
         self.session.metadata()
     }
 
-    /// The device's statistics so far.
-    pub fn stats(&self) -> Result<pmi_stats> {
-        Ok(self.session.stream().stats()?)
+    /// The accounts so far.
+    pub fn totals(&self) -> Result<Totals> {
+        Ok(self.session.running_totals()?)
     }
 
     /// Starts sampling, and then the command.
@@ -106,7 +105,7 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         // After an error, which is the one to report.
-        let _ = self.session.stream().stop();
+        let _ = self.session.stop();
         let _ = self.status();
     }
 }

@@ -7,14 +7,15 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{ensure, Context, Result};
+use pmi_capture::source::DeviceSource;
+use pmi_capture::{Options, Session, Target};
 use pmi_client::cgroup::Hierarchy;
 use pmi_client::process::{self, Held};
 use pmi_client::{abi, cpus, Config, Device};
-use pmi_recording::live::{Options, Session};
 use pmi_recording::Role;
 
 use super::events::EventFlags;
-use super::Run;
+use super::run::Run;
 use crate::ui::signals::Signals;
 
 const DEFAULT_FREQUENCY: u32 = 4000;
@@ -176,7 +177,8 @@ impl Sampling {
         };
         let period = self.count.or(self.freq).unwrap_or(rate);
         config.events = events.iter().map(|event| event.to_raw(period)).collect();
-        let mut session = Session::new(device.configure(&config)?, options)?;
+        let source = Box::new(DeviceSource::new(device.configure(&config)?)?);
+        let mut session = Session::new(vec![source], &Target::from(&config), options)?;
 
         let metadata = session.metadata_mut();
         for (described, event) in metadata.events.iter_mut().zip(events) {

@@ -46,7 +46,9 @@ impl Symbols {
     /// Reads a recording. A `timeline` keeps every sample's time, and so costs memory.
     pub fn open(&self, path: &Path, timeline: bool) -> Result<Profile> {
         ensure!(
-            path == Path::new("-") || path.try_exists().unwrap_or(true),
+            path == Path::new("-")
+                || path.try_exists().unwrap_or(true)
+                || !pmi_recording::series::parts(path).is_empty(),
             "cannot read {}: there is no such file; `pmi record` makes one",
             path.display()
         );

@@ -12,7 +12,7 @@ use pmi_counting::metrics::quotient;
 use pmi_counting::topdown::{self, Pipeline};
 use serde::Deserialize;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::commands::stat::results::ClusterRow;
 
 const MAX_SIZE: u64 = 64 << 20;

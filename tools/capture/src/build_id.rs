@@ -6,13 +6,13 @@ use object::elf::{FileHeader32, FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use object::{Endianness, ReadRef};
 
-use crate::BuildId;
+use pmi_recording::BuildId;
 
 /// A larger segment of notes is damage, and is not read.
 const MAX_NOTES: u64 = 1 << 20;
 
 /// The build-id of an ELF file of either class.
-pub(super) fn of_elf<'a>(data: impl ReadRef<'a>) -> Option<BuildId> {
+pub(crate) fn of_elf<'a>(data: impl ReadRef<'a>) -> Option<BuildId> {
     of_class::<FileHeader64<Endianness>>(data)
         .or_else(|| of_class::<FileHeader32<Endianness>>(data))
 }
@@ -27,7 +27,7 @@ fn of_class<'a, Elf: FileHeader>(data: impl ReadRef<'a>) -> Option<BuildId> {
 }
 
 /// The build-id in a file of bare notes, as sysfs has for the kernel and each module.
-pub(super) fn of_notes(path: &str) -> Option<BuildId> {
+pub(crate) fn of_notes(path: &str) -> Option<BuildId> {
     let (bytes, endian) = (std::fs::read(path).ok()?, Endianness::default());
     find(
         NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes).ok()?,

@@ -2,19 +2,18 @@
 
 //! Reads from /proc what perf logs only when it changes. A process that is gone gives nothing.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 
 use pmi_client::process;
+use pmi_recording::{Comm, CommandLine, Mmap, Text};
 
-use super::files::Identity;
-use crate::{Comm, CommandLine, Mmap, Text};
+use super::entry::Identity;
 
 /// Arguments past this many bytes are left out.
 const MAX_COMMAND_LINE: usize = 32 << 10;
 
 /// The name of each thread.
-pub(super) fn names(pid: u32, time: u64) -> impl Iterator<Item = Comm> {
+pub(crate) fn names(pid: u32, time: u64) -> impl Iterator<Item = Comm> {
     process::threads(pid)
         .unwrap_or_default()
         .into_iter()
@@ -32,7 +31,7 @@ pub(super) fn names(pid: u32, time: u64) -> impl Iterator<Item = Comm> {
 }
 
 /// The arguments, unless there are none yet or any more.
-pub(super) fn command_line(pid: u32, time: u64) -> Option<CommandLine> {
+pub(crate) fn command_line(pid: u32, time: u64) -> Option<CommandLine> {
     let mut size = 0;
     let fitting = process::command_line(pid)
         .ok()?
@@ -50,45 +49,64 @@ pub(super) fn command_line(pid: u32, time: u64) -> Option<CommandLine> {
 }
 
 /// Whether the process exists and is no zombie.
-pub(super) fn is_running(pid: u32) -> bool {
+pub(crate) fn is_running(pid: u32) -> bool {
     fs::read_link(format!("/proc/{pid}/exe")).is_ok()
 }
 
+/// A thread that shows the process's memory, and its `maps`. The first may have exited.
+fn read_maps(pid: u32) -> Option<(u32, Vec<u8>)> {
+    let read = |tid| {
+        let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok()?;
+        (!maps.is_empty()).then_some((tid, maps))
+    };
+    read(pid).or_else(|| process::threads(pid).ok()?.into_iter().find_map(read))
+}
+
 /// The executable mappings.
-pub(super) fn mappings(pid: u32, time: u64) -> Vec<(Mmap, Identity)> {
-    // The first thread may have exited, and then shows none.
-    let read = |tid| fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok();
-    let threads = process::threads(pid).unwrap_or_default();
-    let maps = threads
-        .into_iter()
-        .filter_map(read)
-        .find(|maps| !maps.is_empty());
-    let parsed = maps.iter().flat_map(|maps| parse_maps(maps));
-    parsed
-        .map(|(mapping, identity)| {
-            (
-                Mmap {
-                    time,
-                    pid,
-                    ..mapping
-                },
-                identity,
-            )
-        })
-        .collect()
+pub(crate) fn mappings(pid: u32, time: u64) -> Vec<(Mmap, Identity)> {
+    let (_, maps) = read_maps(pid).unwrap_or_default();
+    let own = |(mapping, identity)| {
+        (
+            Mmap {
+                time,
+                pid,
+                ..mapping
+            },
+            identity,
+        )
+    };
+    parse_maps(&maps).map(own).collect()
+}
+
+/// A living thread's folder in /proc, and the names in its `map_files` for the file at `path`.
+/// A loader maps a library whole and then splits it, so a logged range may be gone.
+pub(crate) fn ranges_of(pid: u32, path: &Text) -> Option<(String, Vec<String>)> {
+    let (tid, maps) = read_maps(pid)?;
+    let all = maps
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| parse_mapping(line, ""));
+    let same = all.filter(|(mapping, _)| without_deleted(&mapping.path.0) == path.0);
+    let name = |(m, _): (Mmap, _)| format!("{:x}-{:x}", m.start, m.start + m.length);
+    Some((format!("/proc/{tid}"), same.map(name).collect()))
+}
+
+/// A mapping's path, without the kernel's mark for a deleted file.
+pub(crate) fn without_deleted(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 
 fn parse_maps(maps: &[u8]) -> impl Iterator<Item = (Mmap, Identity)> + '_ {
-    maps.split(|&byte| byte == b'\n').filter_map(parse_mapping)
+    maps.split(|&byte| byte == b'\n')
+        .filter_map(|line| parse_mapping(line, "x"))
 }
 
-/// Parses `start-end r-xp offset major:minor inode    path`.
-fn parse_mapping(line: &[u8]) -> Option<(Mmap, Identity)> {
+/// Parses `start-end r-xp offset major:minor inode    path`, if it has the `permission`.
+fn parse_mapping(line: &[u8], permission: &str) -> Option<(Mmap, Identity)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut field = || std::str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = field()?.split_once('-')?;
-    field().filter(|permissions| permissions.contains('x'))?;
+    field().filter(|permissions| permissions.contains(permission))?;
     let (start, end, offset) = (hex(start)?, hex(end)?, hex(field()?)?);
     let (major, minor) = field()?.split_once(':')?;
     let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
@@ -126,15 +144,11 @@ fn unescape_newlines(mut path: &[u8]) -> Text {
 }
 
 /// The image of our vDSO, which is that of every 64-bit process.
-pub(super) fn own_vdso() -> Option<Vec<u8>> {
+pub(crate) fn own_vdso() -> Option<&'static [u8]> {
     let maps = fs::read("/proc/self/maps").ok()?;
     let (vdso, _) = parse_maps(&maps).find(|(mapping, _)| mapping.path.0 == b"[vdso]")?;
-    let mut bytes = vec![0; vdso.length as usize];
-    File::open("/proc/self/mem")
-        .ok()?
-        .read_exact_at(&mut bytes, vdso.start)
-        .ok()?;
-    Some(bytes)
+    // SAFETY: The kernel keeps the vDSO mapped, readable and unchanged for as long as we run.
+    Some(unsafe { std::slice::from_raw_parts(vdso.start as *const u8, vdso.length as usize) })
 }
 
 #[cfg(test)]

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Finds the pages of code that samples touch, so that only their names need be kept.
+//!
+//! This looks at every sample, so a repeated page must cost next to nothing: a small cache drops
+//! it. An entry holds only until the next change to any mapping, which may give its address
+//! another meaning.
+
+use std::ops::Range;
+
+use pmi_recording::{Record, Records, Sample};
+
+use crate::clock::SECOND;
+use crate::source::Batch;
+
+/// Names are kept for aligned blocks of this size.
+pub(crate) const PAGE: u64 = 4096;
+const CACHE_SIZE: usize = 1024;
+
+/// A page that a process ran in, or returns to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Hit {
+    pub(crate) pid: Option<u32>,
+    pub(crate) time: u64,
+    /// The page's first address.
+    pub(crate) address: u64,
+}
+
+impl Hit {
+    pub(crate) fn is_in_kernel(&self) -> bool {
+        self.address >> 63 != 0
+    }
+}
+
+pub(crate) struct Pages {
+    /// The times at which addresses changed their meaning.
+    changes: Vec<u64>,
+    /// The times between two changes in which the last sample lay, and a number for them.
+    span: Range<u64>,
+    generation: u32,
+    /// A page's number, and its process with a generation.
+    cache: Box<[(u64, u64); CACHE_SIZE]>,
+    skid_sum: u64,
+    samples: u64,
+}
+
+impl Default for Pages {
+    fn default() -> Self {
+        Self {
+            changes: Vec::new(),
+            span: 0..0,
+            generation: 0,
+            cache: Box::new([(u64::MAX, 0); CACHE_SIZE]),
+            skid_sum: 0,
+            samples: 0,
+        }
+    }
+}
+
+impl Pages {
+    /// Notes that some address changed its meaning at `time`.
+    pub(crate) fn changed(&mut self, time: u64) {
+        let place = self.changes.partition_point(|&change| change <= time);
+        self.changes.insert(place, time);
+        self.forget();
+    }
+
+    /// Makes every page new again.
+    pub(crate) fn forget(&mut self) {
+        self.span = 0..0;
+    }
+
+    /// Says that no sample from well before `time` is to come.
+    pub(crate) fn settle(&mut self, time: u64) {
+        self.changes.retain(|&change| change + SECOND >= time);
+    }
+
+    pub(crate) fn mean_skid(&self) -> Option<f64> {
+        (self.samples > 0).then(|| self.skid_sum as f64 / self.samples as f64)
+    }
+
+    /// The pages of `batch`, less most of those that it has given before.
+    pub(crate) fn scan(&mut self, batch: Batch) -> Vec<Hit> {
+        let mut hits = Vec::new();
+        for slice in batch {
+            for record in Records::new(slice).flatten() {
+                if let Record::Sample(sample) = record {
+                    self.add(sample, &mut hits);
+                }
+            }
+        }
+        hits
+    }
+
+    #[inline]
+    fn add(&mut self, sample: Sample, hits: &mut Vec<Hit>) {
+        let Sample { pid, time, .. } = sample;
+        self.skid_sum += u64::from(sample.skid);
+        self.samples += 1;
+        if !self.span.contains(&time) {
+            self.enter_span(time);
+        }
+        let owner = (u64::from(self.generation) << 32) | u64::from(pid.unwrap_or(u32::MAX));
+        let mut touch = |address: u64| {
+            let page = address / PAGE;
+            let slot = &mut self.cache[(page ^ owner) as usize % CACHE_SIZE];
+            if *slot != (page, owner) {
+                *slot = (page, owner);
+                hits.push(Hit {
+                    pid,
+                    time,
+                    address: page * PAGE,
+                });
+            }
+        };
+        if !sample.mode.is_guest() {
+            touch(sample.pc);
+            if let Some(window) = sample.window {
+                touch(window.pc);
+            }
+        }
+        for address in sample.kernel_stack.chain(sample.user_stack) {
+            touch(address);
+            // A return address is named by the call before it.
+            if address % PAGE == 0 {
+                touch(address.wrapping_sub(1));
+            }
+        }
+    }
+
+    #[cold]
+    fn enter_span(&mut self, time: u64) {
+        let (before, after) = self
+            .changes
+            .split_at(self.changes.partition_point(|&change| change <= time));
+        self.span = *before.last().unwrap_or(&0)..*after.first().unwrap_or(&u64::MAX);
+        self.generation = self.generation.wrapping_add(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pmi_client::abi::{pmi_header, pmi_sample, PMI_RECORD_SAMPLE};
+    use pmi_client::Wire;
+
+    use super::*;
+
+    #[test]
+    fn a_page_is_given_again_for_another_process_or_after_a_change() {
+        let header = pmi_header {
+            size: 48,
+            kind: PMI_RECORD_SAMPLE as u8,
+            ..Default::default()
+        };
+        let samples = [
+            (1, 7, 0x1004),
+            (2, 7, 0x1ff0),
+            (3, 8, 0x1004),
+            (5, 7, 0x1004),
+            (6, 7, 0x1004),
+        ];
+        let encode = |(time, pid, pc)| pmi_sample {
+            header,
+            time,
+            pid,
+            pc,
+            ..Default::default()
+        };
+        let bytes = samples
+            .map(|sample| encode(sample).as_bytes().to_vec())
+            .concat();
+        let mut pages = Pages::default();
+        pages.changed(5);
+        let hit = |(time, pid)| Hit {
+            pid: Some(pid),
+            time,
+            address: 0x1000,
+        };
+        assert_eq!(pages.scan([&bytes, &[]]), [(1, 7), (3, 8), (5, 7)].map(hit));
+    }
+}
