@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmi_samples.o
-pmi_samples-y := src/pmi_samples.o src/sys/shim.o src/sys/frames.o
+pmi_samples-y := src/pmi_samples.o src/sys/shim.o src/sys/polling.o src/sys/perf/shim.o
 ccflags-y := -I$(obj)
 
 # As in arm64's C code, a function that calls nothing gets no frame. The usual sample is one.
@@ -12,8 +12,8 @@ RUSTFLAGS_src/pmi_samples.o := -Cforce-frame-pointers=non-leaf
 pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 --formatter none \
 	--no-layout-tests --no-doc-comments --no-recursive-allowlist --no-prepend-enum-name \
 	--allowlist-item 'pmi_.*|PMI_.*' \
-	--allowlist-function 'perf_event_(period|release_kernel)|perf_allow_kernel' \
-	--allowlist-function 'irq_work_(queue|sync)|smp_call_on_cpu|ktime_get_mono_fast_ns' \
+	--allowlist-function 'perf_event_(read_value|release_kernel)|perf_allow_kernel' \
+	--allowlist-function 'irq_work_(queue|sync)|ktime_get_mono_fast_ns' \
 	--allowlist-function 'cgroup_get_from_id|cpus_read_(un)?lock|vfree' \
 	--allowlist-var '__irq_regs|__per_cpu_offset' \
 	$(foreach type,arm_pmu pmu_hw_events irq_work irqaction perf_sample_data, \

@@ -2,8 +2,6 @@
 
 //! The Arm architecture's registers. Only `sysreg` executes anything that a host could not.
 
-pub(crate) mod amu;
-pub(crate) mod pc_sample;
 pub(crate) mod pmu;
 pub(crate) mod pstate;
 pub(crate) mod sysreg;

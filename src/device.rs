@@ -2,19 +2,18 @@
 
 //! The file operations of `/dev/pmi_samples`.
 
-mod amu;
 mod info;
 mod reader;
 
 use crate::{
     abi::*,
+    amu,
     driver::{self, Driver},
-    plan::Opener,
-    stream::Stream,
+    stream::{plan::Opener, Stream},
     sys::{
-        bell::Poll,
-        c, errno, memory,
-        misc::Operations,
+        bell::Bell,
+        errno, memory,
+        misc::{Operations, Readiness},
         perf,
         task::Namespace,
         ticker::Ticker,
@@ -36,7 +35,7 @@ pub(crate) struct Device {
     stream: SetOnce<Ticker<Stream>>,
     #[pin]
     reader: Mutex<Reader>,
-    opener: Arc<Opener>,
+    opener: Opener,
     driver: Arc<Driver>,
 }
 
@@ -57,7 +56,7 @@ impl Device {
         if self.stream.as_ref().is_some() {
             return Err(errno::already());
         }
-        let stream = Stream::new(&self.driver, &config, self.opener.clone())?;
+        let stream = self.driver.stream(&config, self.opener.clone())?;
         tell(&config)?;
         self.stream
             .populate(stream)
@@ -98,12 +97,13 @@ impl Device {
 impl Operations for Device {
     type Shared = Arc<Driver>;
 
-    fn open(driver: &Arc<Driver>) -> Result<Pin<KBox<Self>>> {
+    fn open(driver: &Arc<Driver>, bell: Arc<Bell>) -> Result<Pin<KBox<Self>>> {
         perf::check_privilege()?;
+        let namespace = Namespace::of_current()?;
         let device = try_pin_init!(Self {
             stream: SetOnce::new(),
             reader <- new_mutex!(Reader::default()),
-            opener: Opener::new(Namespace::of_current())?,
+            opener: Opener { bell, namespace },
             driver: driver.clone(),
         });
         KBox::try_pin_init(device, GFP_KERNEL)
@@ -162,7 +162,7 @@ impl Operations for Device {
     fn mmap(&self, vma: &VmaNew) -> Result {
         let offset = memory::offset_of(vma);
         let cpu = u32::try_from(offset >> PMI_MMAP_CPU_SHIFT)?;
-        let memory = &self.stream()?.lane(cpu)?.memory;
+        let memory = &self.stream()?.buffer(cpu)?.memory;
         match offset as u32 & ((1 << PMI_MMAP_CPU_SHIFT) - 1) {
             0 => memory.map_control(vma),
             PMI_MMAP_DATA => memory.map_data(vma),
@@ -170,15 +170,13 @@ impl Operations for Device {
         }
     }
 
-    fn poll(&self, poll: &Poll<'_>) -> u32 {
-        const READABLE: u32 = c::POLLIN | c::POLLRDNORM;
-        self.opener.bell.watch(poll);
+    fn poll(&self) -> Readiness {
         match self.stream.as_ref() {
             // A read would start it, and return at once.
-            None => READABLE,
-            Some(stream) if stream.phase().state() == PMI_STATE_STOPPED => READABLE | c::POLLHUP,
-            Some(stream) if stream.wants_reader() => READABLE,
-            Some(_) => 0,
+            None => Readiness::Readable,
+            Some(stream) if stream.phase().state() == PMI_STATE_STOPPED => Readiness::Ended,
+            Some(stream) if stream.wants_reader() => Readiness::Readable,
+            Some(_) => Readiness::Empty,
         }
     }
 }

@@ -5,7 +5,7 @@
 use crate::{
     abi::*,
     arch::pmu::{CPU_CYCLES, INST_RETIRED},
-    config::{Invalid, EXCLUDE_LEVELS, EXCLUDE_WORLDS},
+    stream::config::{Invalid, EXCLUDE_LEVELS, EXCLUDE_WORLDS},
 };
 
 /// How an overflow reaches the sampler.
@@ -31,7 +31,7 @@ fn text(bytes: &[u8]) -> Result<&str, Invalid> {
     core::str::from_utf8(bytes.trim_ascii()).map_err(|_| Invalid)
 }
 
-/// `delivery=`. Nothing stands for `auto`.
+/// `delivery=`. `None` means `auto`.
 pub(crate) fn delivery(given: &[u8]) -> Result<Option<Method>, Invalid> {
     let given = text(given)?;
     let mut methods = [Method::Shared, Method::Chained, Method::Perf].into_iter();

@@ -3,43 +3,39 @@
 //! Samples the PC and VMID from the PMU's overflow interrupt, and serves them at
 //! `/dev/pmi_samples`.
 //!
-//! One sample goes from `delivery` through `sampler` into a `ring`, and out through `device`.
+//! A sample goes from `overflow` or `pcsr` into a `ring` of its `stream`, and out through `device`.
 //!
 //! # Lock order
 //!
 //! 1. `Device::reader`, which is held while copying to user space, so `mmap` must take no lock
-//! 2. `Stream::source`
+//! 2. `Stream::control`
 //! 3. The kernel's hotplug lock
-//! 4. `source::cpus::Ports::state`
+//! 4. `overflow::targets::cpus::OnlineCpus::state`
 //! 5. perf's own locks
 //!
 //! The overflow path takes none.
 
-// The overflow path.
-mod clock;
-mod delivery;
-mod governor;
-mod record;
-mod ring;
-mod sampler;
+#![expect(
+    clippy::result_large_err,
+    reason = "a refusal has a bit for each CPU, and is rare"
+)]
 
-// Streams.
-mod config;
-mod counter;
-mod lane;
-mod plan;
-mod source;
-mod stream;
-
-// The device.
+// What user space sees.
 mod abi;
 mod device;
 mod driver;
-mod frame_list;
-mod frames;
 mod parameters;
 
-// The hardware and the kernel.
+// Where samples go.
+mod ring;
+mod stream;
+
+// The three pieces of hardware.
+mod amu;
+mod overflow;
+mod pcsr;
+
+// The architecture and the kernel.
 mod arch;
 mod sys;
 

@@ -8,12 +8,15 @@
 //! User space can write both indices. So the writer keeps its own head, and an absurd tail only
 //! makes the ring look full.
 
+pub(crate) mod clock;
+pub(crate) mod record;
+
 use crate::{
     abi::{PMI_MAX_RECORD_SIZE, PMI_RECORD_PADDING},
     atomic::{AtomicU64, Ordering},
-    record::{lost_words, Header, LOST_WORDS},
 };
 use core::ops::Deref;
+use record::{lost_words, Header, LOST_WORDS};
 
 const LOST_BYTES: u64 = LOST_WORDS as u64 * 8;
 /// Kept free of samples, so that the last loss can be told, even after padding.
@@ -68,10 +71,11 @@ pub(crate) struct Writer<M> {
 }
 
 impl<M: Deref<Target: Storage + Sized>> Writer<M> {
-    /// `memory` must not be in use yet.
+    /// Goes on from the head in `memory`, which must have no other writer.
     pub(crate) fn new(memory: M, cpu: u32, wake_size: u64) -> Self {
         Self {
-            head: memory.head().load(Ordering::Relaxed),
+            // User space may have written anything there, and any whole word will do.
+            head: memory.head().load(Ordering::Relaxed) & !7,
             room: 0,
             memory,
             wake_size,
@@ -80,26 +84,44 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
         }
     }
 
-    /// Whether [`Self::try_append`] would take a record of `words`.
-    #[inline(always)]
-    pub(crate) fn has_room(&self, words: usize) -> bool {
-        (words as u64) << 3 <= self.room
+    /// Has [`Self::try_append`] take at most `words` more, until the next [`Self::append`].
+    pub(crate) fn limit_room(&mut self, words: usize) {
+        self.room = self.room.min((words as u64) << 3);
     }
 
     /// Appends a record if nothing needs deciding. Otherwise it changes nothing.
     #[inline(always)]
     pub(crate) fn try_append(&mut self, record: &[u64]) -> bool {
-        let fits = self.has_room(record.len());
-        if fits {
-            // Read before the record is written, which for all the compiler knows changes `self`.
-            let (head, end) = (self.memory.head(), self.head.wrapping_add(bytes(record)));
-            let start = core::mem::replace(&mut self.head, end);
-            self.room = self.room.wrapping_sub(bytes(record));
-            // SAFETY: The record fits in `room`, which ends inside the memory.
-            unsafe { self.memory.write(start, record) };
-            head.store(end, Ordering::Release);
-        }
-        fits
+        // SAFETY: The record is as long as we say.
+        unsafe { self.try_write(bytes(record), || record) }
+    }
+
+    /// As [`Self::try_append`], but the record is made only if it fits.
+    #[inline(always)]
+    pub(crate) fn try_append_with<const N: usize>(
+        &mut self,
+        make: impl FnOnce() -> [u64; N],
+    ) -> bool {
+        // SAFETY: The record is as long as we say.
+        unsafe { self.try_write(size_of::<[u64; N]>() as u64, make) }
+    }
+
+    /// # Safety
+    ///
+    /// `make` must give `length` bytes.
+    #[inline(always)]
+    unsafe fn try_write<R: AsRef<[u64]>>(&mut self, length: u64, make: impl FnOnce() -> R) -> bool {
+        let Some(room) = self.room.checked_sub(length) else {
+            return false;
+        };
+        // Read before the record is written, which for all the compiler knows changes `self`.
+        let (memory, end) = (&*self.memory, self.head.wrapping_add(length));
+        let (head, start) = (memory.head(), core::mem::replace(&mut self.head, end));
+        self.room = room;
+        // SAFETY: The record fitted in `room`, which ends inside the memory.
+        unsafe { memory.write(start, make().as_ref()) };
+        head.store(end, Ordering::Release);
+        true
     }
 
     /// Appends a record, or counts it as lost. `time` is for a record of earlier loss.
@@ -177,7 +199,7 @@ pub(crate) fn fill(memory: &impl Storage) -> u64 {
     memory.head().load(Ordering::Relaxed).wrapping_sub(tail)
 }
 
-/// The next records to read, in at most `room` bytes; nothing if the ring is empty.
+/// The next records to read, in at most `room` bytes. `None` means that the ring is empty.
 pub(crate) fn peek(memory: &impl Storage, room: u64) -> Result<Option<Run>, Corrupt> {
     let index = memory.tail().load(Ordering::Relaxed);
     let fill = memory.head().load(Ordering::Acquire).wrapping_sub(index);

@@ -1,22 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A configured stream: its rings, and its life from start to stop.
+//! A configured stream: its buffers, and its life from start to stop.
+
+pub(crate) mod buffer;
+pub(crate) mod config;
+pub(crate) mod emit;
+pub(crate) mod mode;
+pub(crate) mod plan;
+pub(crate) mod quota;
+pub(crate) mod rate;
+pub(crate) mod source;
 
 use crate::{
     abi::*,
     atomic::{AtomicU32, Ordering},
-    config::Config,
-    driver::{Driver, Share},
-    lane::Lane,
-    plan::{Opener, Plan},
-    source::Source,
     sys::ticker::{Tick, Ticker},
 };
+use buffer::CpuBuffer;
 use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
 };
+use plan::Plan;
+use quota::Claim;
+use source::{Refused, Source};
 
 /// A state, and how many changes led to it, so that each stop can be told from the last.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,39 +40,39 @@ impl Phase {
     }
 }
 
+struct Control {
+    source: KBox<dyn Source>,
+    /// Why the last start failed.
+    refusal: pmi_refusal,
+}
+
 #[pin_data]
 pub(crate) struct Stream {
     /// Serialises starting, stopping and changes of period.
     #[pin]
-    source: Mutex<Source>,
-    /// Written under `source`. Whoever sees a stop also sees every record.
+    control: Mutex<Control>,
+    /// Written under `control`. Whoever sees a stop also sees every record.
     phase: AtomicU32,
     pub(crate) plan: Arc<Plan>,
-    pub(crate) lanes: KVec<Arc<Lane>>,
+    pub(crate) buffers: KVec<Arc<CpuBuffer>>,
     // Last, so that they are given back after the memory that they stand for.
-    shares: [Share; 2],
+    claims: [Claim; 2],
 }
 
 impl Stream {
-    /// Allocates the rings. No counter is taken yet.
     pub(crate) fn new(
-        driver: &Driver,
-        config: &Config,
-        opener: Arc<Opener>,
+        plan: Arc<Plan>,
+        buffers: KVec<Arc<CpuBuffer>>,
+        source: KBox<dyn Source>,
+        claims: [Claim; 2],
     ) -> Result<Ticker<Self>> {
-        let shares = driver.admit(config)?;
-        let plan = Plan::new(config, opener)?;
-        let mut lanes = KVec::new();
-        for cpu in config.cpus() {
-            lanes.push(Lane::new(cpu, config)?, GFP_KERNEL)?;
-        }
-        let source = Source::new(driver, &plan, &lanes)?;
+        let refusal = pmi_refusal::default();
         Ticker::new(try_pin_init!(Self {
-            source <- new_mutex!(source),
+            control <- new_mutex!(Control { source, refusal }),
             phase: AtomicU32::new(PMI_STATE_CONFIGURED),
             plan,
-            lanes,
-            shares,
+            buffers,
+            claims,
         }))
     }
 
@@ -76,56 +84,61 @@ impl Stream {
         self.phase().state() == PMI_STATE_RUNNING
     }
 
-    fn enter(&self, state: u32, _: &mut Source) {
+    fn enter(&self, state: u32, _: &mut Control) {
         self.phase
             .store(self.phase().then(state).0, Ordering::Release);
     }
 
     /// Starting a running stream changes nothing.
     pub(crate) fn start(this: &Ticker<Self>) -> Result {
-        let source = &mut *this.source.lock();
-        if !this.is_running() {
-            source.start()?;
-            this.enter(PMI_STATE_RUNNING, source);
-            this.wind();
+        let control = &mut *this.control.lock();
+        if this.is_running() {
+            return Ok(());
         }
+        if let Err(Refused { error, details }) = control.source.start() {
+            control.refusal = details;
+            return Err(error);
+        }
+        control.refusal = pmi_refusal::default();
+        this.enter(PMI_STATE_RUNNING, control);
+        this.wind();
         Ok(())
     }
 
     pub(crate) fn stop(&self) {
-        self.stop_locked(&mut self.source.lock());
+        self.stop_locked(&mut self.control.lock());
     }
 
-    fn stop_locked(&self, source: &mut Source) {
+    fn stop_locked(&self, control: &mut Control) {
         if self.is_running() {
-            source.stop();
+            control.source.stop();
         }
         if self.phase().state() != PMI_STATE_STOPPED {
-            self.enter(PMI_STATE_STOPPED, source);
+            self.enter(PMI_STATE_STOPPED, control);
             self.plan.opener.bell.ring();
         }
     }
 
     pub(crate) fn set_period(&self, request: &pmi_period) -> Result {
-        let (mut source, index) = (self.source.lock(), request.event as usize);
+        let (mut control, index) = (self.control.lock(), request.event as usize);
         let rate = self.plan.set_period(index, request.period)?;
-        source.restart(index, rate);
+        control.source.set_rate(index, rate);
         Ok(())
     }
 
     pub(crate) fn refusal(&self) -> pmi_refusal {
-        self.source.lock().refusal
+        self.control.lock().refusal
     }
 
-    pub(crate) fn lane(&self, cpu: u32) -> Result<&Lane> {
-        let lane = self.lanes.iter().find(|lane| lane.cpu == cpu);
-        lane.map(|lane| &**lane).ok_or(EINVAL)
+    pub(crate) fn buffer(&self, cpu: u32) -> Result<&CpuBuffer> {
+        let buffer = self.buffers.iter().find(|buffer| buffer.cpu == cpu);
+        buffer.map(|buffer| &**buffer).ok_or(EINVAL)
     }
 
     /// The accounts of one CPU, or of `PMI_ALL_CPUS`.
     pub(crate) fn stats(&self, cpu: u32) -> Result<pmi_stats> {
         // A start in another thread may let counters run, or fail, before the state says so.
-        let _settled = self.source.lock();
+        let _settled = self.control.lock();
         let mut stats = pmi_stats {
             size: size_of::<pmi_stats>() as u32,
             cpu,
@@ -133,8 +146,8 @@ impl Stream {
             ..Default::default()
         };
         match cpu {
-            PMI_ALL_CPUS => self.lanes.iter().for_each(|lane| lane.add_to(&mut stats)),
-            cpu => self.lane(cpu)?.add_to(&mut stats),
+            PMI_ALL_CPUS => self.buffers.iter().for_each(|one| one.add_to(&mut stats)),
+            cpu => self.buffer(cpu)?.add_to(&mut stats),
         }
         Ok(stats)
     }
@@ -142,7 +155,7 @@ impl Stream {
     /// Whether a sleeping reader should wake.
     pub(crate) fn wants_reader(&self) -> bool {
         self.phase().state() == PMI_STATE_STOPPED
-            || self.lanes.iter().any(|lane| lane.wants_reader())
+            || self.buffers.iter().any(|buffer| buffer.wants_reader())
     }
 }
 
@@ -151,15 +164,15 @@ impl Tick for Stream {
     const MILLISECONDS: u32 = 40;
 
     fn tick(&self) -> bool {
-        self.lanes.iter().for_each(|lane| lane.mark_overdue());
+        self.buffers.iter().for_each(|buffer| buffer.mark_overdue());
         if self.wants_reader() {
             self.plan.opener.bell.ring();
         }
-        let Some(mut source) = self.source.try_lock() else {
+        let Some(mut control) = self.control.try_lock() else {
             return true;
         };
-        if self.is_running() && !source.audit() {
-            self.stop_locked(&mut source);
+        if self.is_running() && !control.source.audit() {
+            self.stop_locked(&mut control);
         }
         self.is_running()
     }

@@ -4,7 +4,7 @@
 
 pub(crate) const INST_RETIRED: u32 = 0x08;
 pub(crate) const CPU_CYCLES: u32 = 0x11;
-pub(crate) const INST_SPEC: u32 = 0x1b;
+const INST_SPEC: u32 = 0x1b;
 /// Links two counters, so it means nothing alone.
 const CHAIN: u32 = 0x1e;
 
@@ -12,11 +12,20 @@ const CHAIN: u32 = 0x1e;
 pub(crate) const CYCLE_COUNTER: u32 = 31;
 pub(crate) const INSTRUCTION_COUNTER: u32 = 32;
 
-/// The registers that change a counter's value.
+/// Whether every instruction causes event `code` at least once.
+pub(crate) fn follows_instructions(code: u32) -> bool {
+    matches!(code, CPU_CYCLES | INST_RETIRED | INST_SPEC)
+}
+
+/// The registers that change a counter.
 pub(crate) trait Registers {
     fn write_counter(&mut self, index: u32, value: u64);
     /// Undefined before PMUv3p9.
     fn write_pmzr(&mut self, mask: u64);
+    fn read_pmcntenset(&self) -> u64;
+    fn write_pmcntenset(&mut self, mask: u64);
+    /// Whether the kernel runs at EL2, so that none of its own hypervisor's traps apply to it.
+    fn is_at_el2(&self) -> bool;
 }
 
 /// `ID_AA64DFR0_EL1.PMUVer`.
@@ -52,12 +61,22 @@ impl Version {
 
     /// Zeroes the counters in `mask`, and no others.
     pub(crate) fn zero(self, registers: &mut impl Registers, mask: u64) {
-        if self.at_least(Self::V3P9) {
+        // At EL1 the write may trap, and an nVHE hypervisor that does not know the register dies.
+        if self.at_least(Self::V3P9) && registers.is_at_el2() {
             registers.write_pmzr(mask);
         } else {
             bits(mask).for_each(|index| registers.write_counter(index, 0));
         }
     }
+}
+
+/// Enables those of the counters in `mask` that are already enabled, which hardware ignores.
+///
+/// KVM answers a guest's write to a counter with a new event of its own. On a VHE host that one
+/// leaves out the guest's user code, until the guest next enables a counter.
+#[inline(always)]
+pub(crate) fn reenable(registers: &mut impl Registers, mask: u64) {
+    registers.write_pmcntenset(registers.read_pmcntenset() & mask);
 }
 
 /// The numbers of the bits that are set, lowest first.

@@ -139,20 +139,20 @@ impl ThisPmu {
     }
 
     pub(crate) fn pmcr(self) -> u64 {
-        // SAFETY: By the invariants.
+        // SAFETY: Every PMUv3 has the register.
         unsafe { mrs!("pmcr_el0") }
     }
 
     /// A bit for each counter that has overflowed.
     #[inline(always)]
     pub(crate) fn overflows(self) -> u64 {
-        // SAFETY: By the invariants.
+        // SAFETY: Every PMUv3 has the register.
         unsafe { mrs!("pmovsclr_el0") }
     }
 
     #[inline(always)]
     pub(crate) fn clear_overflows(self, mask: u64) {
-        // SAFETY: By the invariants.
+        // SAFETY: Every PMUv3 has the register, and the counters are ours.
         unsafe { msr!(mask, "pmovsclr_el0") };
         // The line must drop before the interrupt is ended, or it is taken again.
         isb();
@@ -160,7 +160,7 @@ impl ThisPmu {
 
     /// Raises the overflow interrupt of counter `index`.
     pub(crate) fn set_overflow(self, index: u32) {
-        // SAFETY: By the invariants.
+        // SAFETY: Every PMUv3 has the register, and the counters are ours.
         unsafe { msr!(1u64.wrapping_shl(index), "pmovsset_el0") };
         isb();
     }
@@ -173,7 +173,7 @@ impl ThisPmu {
                 mrs!("pmevcntr", $n, "_el0")
             };
         }
-        // SAFETY: By the invariants.
+        // SAFETY: arm-pmu gave out the index, so the counter exists.
         let value = unsafe {
             match index {
                 CYCLE_COUNTER => mrs!("pmccntr_el0"),
@@ -193,7 +193,7 @@ impl Registers for ThisPmu {
                 msr!(value, "pmevcntr", $n, "_el0")
             };
         }
-        // SAFETY: By the invariants.
+        // SAFETY: arm-pmu gave the index to us, so the counter exists and is ours.
         unsafe {
             match index {
                 CYCLE_COUNTER => msr!(value, "pmccntr_el0"),
@@ -204,7 +204,24 @@ impl Registers for ThisPmu {
     }
 
     fn write_pmzr(&mut self, mask: u64) {
-        // SAFETY: By the invariants.
+        // SAFETY: `Version::zero` calls this only where the register exists, for our counters.
         unsafe { msr!(mask, "S3_3_C9_C13_4") }
+    }
+
+    #[inline(always)]
+    fn read_pmcntenset(&self) -> u64 {
+        // SAFETY: Every PMUv3 has the register.
+        unsafe { mrs!("pmcntenset_el0") }
+    }
+
+    #[inline(always)]
+    fn write_pmcntenset(&mut self, mask: u64) {
+        // SAFETY: Every PMUv3 has the register, and the mask holds only our counters.
+        unsafe { msr!(mask, "pmcntenset_el0") }
+    }
+
+    fn is_at_el2(&self) -> bool {
+        // SAFETY: The register always exists.
+        unsafe { mrs!("currentel") >> 2 & 3 == 2 }
     }
 }

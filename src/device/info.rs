@@ -4,9 +4,10 @@
 
 use crate::{
     abi::*,
+    amu,
     arch::sysreg,
     driver::Driver,
-    sys::{amu, cpu, kvm, perf},
+    sys::{cpu, kvm, perf, pmu::Wiring},
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
 
@@ -23,16 +24,16 @@ pub(super) fn of_module(driver: &Driver) -> pmi_info {
     pmi_info {
         size: 0,
         abi_version: PMI_ABI_VERSION,
-        delivery: driver.delivery.method() as u32,
+        delivery: driver.overflows.method() as u32,
         flags: flag(PMI_INFO_EL2, host.el2)
             | flag(PMI_INFO_VHE, host.vhe)
             | flag(PMI_INFO_PKVM, host.pkvm)
             | flag(PMI_INFO_AMU, amu::is_allowed())
-            | flag(PMI_INFO_PCSR, !driver.frames.is_empty()),
+            | flag(PMI_INFO_PCSR, driver.pcsr.has_frames()),
         nr_cpus: kernel::cpu::nr_cpu_ids(),
         vmid_bits: host.vmid_bits,
         page_size: PAGE_SIZE as u32,
-        nr_streams: driver.streams() as u32,
+        nr_streams: driver.streams.used() as u32,
     }
 }
 
@@ -45,8 +46,8 @@ pub(super) fn of_cpu(cpu: u32) -> Result<pmi_cpu_info> {
         ..Default::default()
     };
     let pmu = perf::find_pmu(cpu)?;
-    let seen = cpu::run_on(cpu, |here| {
-        (sysreg::identity(), pmu.map(|pmu| pmu.state(here)))
+    let seen = cpu::interrupt(cpu, |here| {
+        (sysreg::identity(), pmu.and_then(|pmu| pmu.state(here)))
     });
     let Some((identity, state)) = seen else {
         return Ok(info);
@@ -69,10 +70,10 @@ pub(super) fn of_cpu(cpu: u32) -> Result<pmi_cpu_info> {
     info.pmceid = pmu.common_events().base;
     info.pmceid_ext = pmu.common_events().extended;
 
-    if let Some(line) = pmu.line(cpu) {
+    if let Some(line) = pmu.wiring(cpu).as_ref().map(Wiring::line) {
         info.flags |=
             PMI_CPU_INTERRUPT | flag(PMI_CPU_PPI, line.is_ppi) | flag(PMI_CPU_NMI, line.is_nmi);
-        info.irq = line.irq;
+        info.irq = line.irq();
         info.hwirq = line.hwirq;
     }
     Ok(info)

@@ -23,7 +23,7 @@ pub(super) struct Reader {
     /// The stop whose totals have been given.
     totalled: Option<Phase>,
     /// Where to look first, so that a busy CPU cannot starve the others.
-    next_lane: usize,
+    next_cpu: usize,
 }
 
 /// The rest of the caller's buffer.
@@ -59,7 +59,7 @@ fn header<T>(kind: u32) -> pmi_header {
 }
 
 impl Reader {
-    /// Returns the bytes read, which are none at the end; or nothing, if more may come.
+    /// Returns the bytes read, which are 0 at the end. `None` means that there is nothing yet.
     pub(super) fn read(
         &mut self,
         stream: &Stream,
@@ -87,7 +87,7 @@ impl Reader {
                 header: header::<pmi_stream>(PMI_RECORD_STREAM),
                 magic: PMI_STREAM_MAGIC,
                 abi_version: PMI_ABI_VERSION as u16,
-                delivery: driver.delivery.method() as u16,
+                delivery: driver.overflows.method() as u16,
                 config: *stream.plan.config,
             })?;
             self.described = true;
@@ -113,15 +113,9 @@ impl Reader {
     }
 
     fn drain(&mut self, stream: &Stream, buffer: &mut Buffer) -> Result {
-        let (lanes, first) = (&stream.lanes, self.next_lane);
-        for (index, lane) in lanes
-            .iter()
-            .enumerate()
-            .cycle()
-            .skip(first)
-            .take(lanes.len())
-        {
-            let memory = &*lane.memory;
+        let (cpus, first) = (&stream.buffers, self.next_cpu);
+        for (index, cpu) in cpus.iter().enumerate().cycle().skip(first).take(cpus.len()) {
+            let memory = &*cpu.memory;
             // Twice at most, for a ring that has wrapped. Chasing the writer would never end.
             let mut pieces = 0;
             while let Some(run) = ring::peek(memory, buffer.room as u64).map_err(|Corrupt| EIO)? {
@@ -134,7 +128,7 @@ impl Reader {
                 memory.copy_to(run.index, run.length as usize, buffer.at)?;
                 ring::consume(memory, &run);
                 buffer.advance(run.length as usize);
-                self.next_lane = index + 1;
+                self.next_cpu = index + 1;
                 pieces += 1;
             }
         }

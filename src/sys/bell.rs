@@ -3,7 +3,7 @@
 //! A wait queue that can be woken from an NMI.
 
 use super::c;
-use kernel::{fs::File, prelude::*, types::Opaque};
+use kernel::{prelude::*, sync::Arc, types::Opaque};
 
 const _: () = assert!(size_of::<c::irq_work>() == c::PMI_IRQ_WORK_SIZE as usize);
 
@@ -26,14 +26,8 @@ unsafe impl Send for Bell {}
 // SAFETY: As for `Send`.
 unsafe impl Sync for Bell {}
 
-/// One call of `poll`.
-pub(crate) struct Poll<'a> {
-    pub(super) file: &'a File,
-    pub(super) table: *mut c::poll_table_struct,
-}
-
 impl Bell {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
         /// # Safety
         ///
         /// `work` must be in a live [`Bell`].
@@ -49,7 +43,7 @@ impl Bell {
         let parts = KBox::new(parts, GFP_KERNEL)?;
         // SAFETY: Both point into the box, and nobody else can see them yet.
         unsafe { c::pmi_bell_init(parts.queue.get(), parts.work.get(), Some(deferred)) };
-        Ok(Self(parts))
+        Ok(Arc::new(Self(parts), GFP_KERNEL)?)
     }
 
     /// Wakes the readers. For process context.
@@ -70,7 +64,7 @@ impl Bell {
         ///
         /// `ready` must point to a live `F`.
         unsafe extern "C" fn ask<F: Fn() -> bool>(ready: *mut c_void) -> bool {
-            // SAFETY: By the caller's promise.
+            // SAFETY: The shim passes on the pointer that `wait` gave it, during that call.
             unsafe { (*ready.cast::<F>())() }
         }
 
@@ -80,12 +74,15 @@ impl Bell {
         })
     }
 
-    /// Has the next ring end `poll`'s sleep.
+    /// Has the next ring end the sleep of a `poll`.
     ///
-    /// The polled file must own this bell, so that epoll lets go of the queue before it is freed.
-    pub(crate) fn watch(&self, poll: &Poll<'_>) {
-        // SAFETY: File and table are those of a running `poll`, and the queue is initialised.
-        unsafe { c::pmi_poll_wait(poll.file.as_ptr(), self.0.queue.get(), poll.table) }
+    /// # Safety
+    ///
+    /// `file` and `table` must be those of a running `poll`. The bell must live until `file` is
+    /// released, since epoll stays on the queue until then.
+    pub(super) unsafe fn watch(&self, file: *mut c::file, table: *mut c::poll_table_struct) {
+        // SAFETY: The queue is initialised, and the caller answers for the rest.
+        unsafe { c::pmi_poll_wait(file, self.0.queue.get(), table) }
     }
 }
 

@@ -29,7 +29,7 @@ mod imp {
         }
 
         /// Whether the interrupted task is in this cgroup or below it.
-        pub(crate) fn holds(&self, _: &Interrupted) -> bool {
+        pub(crate) fn holds(&self, _: &Interrupted<'_>) -> bool {
             // SAFETY: We hold a reference.
             unsafe { c::pmi_current_in_cgroup(self.0) }
         }
@@ -44,7 +44,7 @@ mod imp {
 
     /// The low half of the id of the interrupted task's cgroup.
     #[inline(always)]
-    pub(crate) fn id_of(at: &Interrupted) -> u32 {
+    pub(crate) fn id_of(at: &Interrupted<'_>) -> u32 {
         // SAFETY: A running task has a `css_set`, which pins its cgroup, which pins its node. They
         // are freed after a grace period, and an interrupt handler is an RCU reader.
         unsafe { ID.get(NODE.get(CGROUP.get(CSS_SET.get_once(at.task())))) as u32 }
@@ -63,12 +63,12 @@ mod imp {
             Err(ENOENT)
         }
 
-        pub(crate) fn holds(&self, _: &Interrupted) -> bool {
+        pub(crate) fn holds(&self, _: &Interrupted<'_>) -> bool {
             match *self {}
         }
     }
 
-    pub(crate) fn id_of(_: &Interrupted) -> u32 {
+    pub(crate) fn id_of(_: &Interrupted<'_>) -> u32 {
         0
     }
 }

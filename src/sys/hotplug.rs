@@ -2,15 +2,14 @@
 
 //! Calls back as CPUs come and go.
 
-use super::c;
+use super::{c, cpu};
 use core::marker::PhantomData;
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 
-/// Runs on the CPU itself, in process context, with the hotplug lock held.
+/// Runs in process context, with the hotplug lock held.
 pub(crate) trait Listener: Send + Sync {
-    /// Also called for each online CPU when listening begins.
+    /// Also called for each online CPU when listening begins, so a CPU may be told of twice.
     fn online(&self, cpu: u32);
-    /// Also called for each online CPU when listening ends.
     fn offline(&self, cpu: u32);
 }
 
@@ -65,6 +64,11 @@ impl<T: Listener> Hotplug<T> {
         let node = KBox::new(Node { link, listener }, GFP_KERNEL)?;
         // SAFETY: The state is set up, and the node stays in its box until `drop` has removed it.
         to_result(unsafe { c::pmi_hotplug_add(self.0, node.link.get()) })?;
+        // The kernel would make these calls on each CPU, where a real-time task can hold them up.
+        cpu::without_hotplug(|| {
+            let online = cpu::present().filter(|&cpu| cpu::is_online(cpu));
+            online.for_each(|cpu| node.listener.online(cpu));
+        });
         let state = self.clone();
         Ok(Listening { state, node })
     }

@@ -4,7 +4,7 @@
 
 use super::{c, cpu, field::Field};
 use crate::arch::{pstate::Pstate, sysreg};
-use core::ops::Range;
+use core::{marker::PhantomData, ops::Range};
 
 const FP: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_FP);
 const X0: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_X0);
@@ -14,7 +14,7 @@ const PSTATE: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_PSTATE);
 
 const FLAGS: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_FLAGS);
 const TID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_TID);
-pub(super) const PID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_PID);
+const PID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_PID);
 const STACK: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_STACK);
 const MM: Field<c::task_struct, usize> = Field::new(c::PMI_TASK_MM);
 const SLEEPS: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_SLEEPS);
@@ -26,14 +26,14 @@ const STACK_SIZE: u64 = c::PMI_STACK_SIZE as u64;
 ///
 /// # Invariants
 ///
-/// They are on a stack of this CPU, above the running handler.
+/// For `'a` they are on a stack of this CPU, above the running handler.
 #[derive(Clone, Copy)]
-pub(crate) struct Registers(*mut c::pt_regs);
+pub(crate) struct Registers<'a>(*mut c::pt_regs, PhantomData<&'a ()>);
 
-impl Registers {
+impl Registers<'_> {
     #[inline(always)]
     fn get(self, field: &Field<c::pt_regs, u64>) -> u64 {
-        // SAFETY: By the invariant they are live, and their owner cannot run meanwhile.
+        // SAFETY: They lie above the handler, and their owner cannot run until that returns.
         unsafe { field.get(self.0) }
     }
 
@@ -62,35 +62,31 @@ impl Registers {
 }
 
 /// Equal in two samples only if the task was on the CPU all the time between them.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Tenure(u32, u64);
 
 /// The task and the registers under the running overflow handler.
-pub(crate) struct Interrupted {
+pub(crate) struct Interrupted<'a> {
     task: *mut c::task_struct,
-    pub(crate) registers: Registers,
+    pub(crate) registers: Registers<'a>,
 }
 
-impl Interrupted {
-    /// # Safety
-    ///
-    /// The caller must be an interrupt handler, and drop the result before it returns.
+impl<'a> Interrupted<'a> {
+    /// The registers of the interrupt that this CPU serves. Outside one they are null.
     #[inline(always)]
-    pub(crate) unsafe fn now() -> Self {
-        // SAFETY: We run on this CPU, and the entry code has pointed its variable at the registers.
-        let registers = unsafe { cpu::per_cpu(&raw mut c::__irq_regs, cpu::this()).read() };
-        // SAFETY: The caller's promise, and these are the handler's registers.
-        unsafe { Self::with(registers) }
+    pub(super) fn current_registers() -> *mut c::pt_regs {
+        // SAFETY: The CPU that we run on is possible, and its variable is never freed.
+        unsafe { cpu::per_cpu(&raw mut c::__irq_regs, cpu::this()).read() }
     }
 
     /// # Safety
     ///
-    /// As for [`Self::now`], and `registers` must be those that the interrupt saved.
+    /// `registers` must be those of the interrupt that we serve, and that must last for `'a`.
     #[inline(always)]
-    pub(crate) unsafe fn with(registers: *mut c::pt_regs) -> Self {
+    pub(super) unsafe fn new(registers: *mut c::pt_regs) -> Self {
         Self {
             task: sysreg::current_task().cast(),
-            registers: Registers(registers),
+            registers: Registers(registers, PhantomData),
         }
     }
 
@@ -112,6 +108,11 @@ impl Interrupted {
         unsafe { (PID.get(self.task), TID.get(self.task)) }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.ids().1 == 0
+    }
+
     pub(crate) fn tenure(&self) -> Tenure {
         let switches = self.get(&SLEEPS).wrapping_add(self.get(&PREEMPTIONS));
         Tenure(self.get(&TID), switches)
@@ -124,7 +125,7 @@ impl Interrupted {
     }
 
     /// The registers with which the task left user space, if it has one.
-    pub(crate) fn user_registers(&self) -> Option<Registers> {
+    pub(crate) fn user_registers(&self) -> Option<Registers<'a>> {
         if self.registers.pstate().is_user() {
             return Some(self.registers);
         }
@@ -134,9 +135,8 @@ impl Interrupted {
         }
         // INVARIANT: This is `task_pt_regs`: they are at the top of the task's stack.
         let top = self.task_stack().end;
-        Some(Registers(
-            top.wrapping_sub(c::PMI_REGS_SIZE.into()) as *mut _
-        ))
+        let registers = top.wrapping_sub(c::PMI_REGS_SIZE.into());
+        Some(Registers(registers as *mut _, PhantomData))
     }
 
     fn task_stack(&self) -> Range<u64> {
@@ -144,20 +144,16 @@ impl Interrupted {
         base..base.wrapping_add(STACK_SIZE)
     }
 
-    /// The kernel stack that was in use, which may be the interrupt stack, then the task's.
-    pub(crate) fn kernel_stacks(&self) -> [Range<u64>; 2] {
-        let sp = self.registers.get(&SP);
-        [
-            sp..(sp | (STACK_SIZE - 1)).wrapping_add(1),
-            self.task_stack(),
-        ]
-    }
-
-    /// The PC and frame pointer of the exception whose entry code made the frame record `record`.
-    pub(crate) fn exception_at(&self, record: u64) -> Option<(u64, u64)> {
-        let registers = record.wrapping_sub(c::PMI_REGS_FRAME_AT.into()) as *mut c::pt_regs;
-        let peek = |field: &Field<_, u64>| self.peek_kernel(field.of(registers) as u64);
-        Some((peek(&PC)?, peek(&FP)?))
+    /// The stacks on which the interrupted kernel code has its frames.
+    pub(crate) fn kernel_stacks(&self) -> KernelStacks<'a> {
+        let (sp, task) = (self.registers.get(&SP), self.task_stack());
+        let in_use = if self.registers.pstate().is_user() {
+            0..0
+        } else {
+            // This may be the interrupt stack. Each stack is aligned to its size.
+            sp..(sp | (STACK_SIZE - 1)).wrapping_add(1)
+        };
+        KernelStacks([in_use, task], PhantomData)
     }
 
     /// Two words of the task's memory, if they are resident.
@@ -167,12 +163,40 @@ impl Interrupted {
         // SAFETY: The shim checks `address`, catches faults, and writes two words.
         unsafe { c::pmi_peek_user(address, pair.as_mut_ptr()) }.then_some(pair)
     }
+}
 
-    /// A word of the kernel's memory, if it is mapped. `address` must not be a device's.
+/// Reads the kernel's stacks and nothing else, so a wild pointer cannot reach a device's registers.
+pub(crate) struct KernelStacks<'a>([Range<u64>; 2], PhantomData<&'a *mut ()>);
+
+impl KernelStacks<'_> {
     #[inline]
-    pub(crate) fn peek_kernel(&self, address: u64) -> Option<u64> {
-        let mut word = 0;
-        // SAFETY: The shim catches faults, and writes one word.
-        unsafe { c::pmi_peek_kernel(address, &mut word) }.then_some(word)
+    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        let is_on_stack = address % 8 == 0 && self.0.iter().any(|stack| stack.contains(&address));
+        // SAFETY: A stack is ordinary memory.
+        is_on_stack.then(|| unsafe { peek_kernel(address) })?
     }
+
+    /// The PC and frame pointer of the exception whose entry code left the empty frame `record`.
+    pub(crate) fn exception_at(&self, record: u64) -> Option<(u64, u64)> {
+        /// The word after such a record, for an exception from the kernel.
+        const FRAME_META_TYPE_PT_REGS: u64 = 2;
+
+        let kind = self.word(record.wrapping_add(16));
+        kind.filter(|&kind| kind == FRAME_META_TYPE_PT_REGS)?;
+        let registers = record.wrapping_sub(c::PMI_REGS_FRAME_AT.into()) as *mut c::pt_regs;
+        let word = |field: &Field<_, u64>| self.word(field.of(registers) as u64);
+        Some((word(&PC)?, word(&FP)?))
+    }
+}
+
+/// A word of the kernel's memory, if it is mapped.
+///
+/// # Safety
+///
+/// `address` must not be that of a device's register.
+#[inline]
+pub(super) unsafe fn peek_kernel(address: u64) -> Option<u64> {
+    let mut word = 0;
+    // SAFETY: The shim catches faults and writes one word, and reading memory has no other effect.
+    unsafe { c::pmi_peek_kernel(address, &mut word) }.then_some(word)
 }

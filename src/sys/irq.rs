@@ -4,34 +4,35 @@
 
 use super::{c, field::Field};
 use core::sync::atomic::AtomicUsize;
+use kernel::ffi::{c_int, c_void};
 
 const HANDLER: Field<c::irqaction, usize> = Field::new(c::PMI_ACTION_HANDLER);
 const FLAGS: Field<c::irqaction, u32> = Field::new(c::PMI_ACTION_FLAGS);
 
-/// An interrupt handler, in the very type that kCFI expects.
-pub(crate) type Handler =
-    unsafe extern "C" fn(kernel::ffi::c_int, *mut kernel::ffi::c_void) -> c::irqreturn_t;
+/// A handler's answer: whether the interrupt was for it.
+pub(crate) type Verdict = c::irqreturn_t;
 
-pub(crate) const HANDLED: c::irqreturn_t = verdict(true);
-pub(crate) const NOT_OURS: c::irqreturn_t = verdict(false);
+/// An interrupt handler, in the very type that kCFI expects.
+pub(crate) type Handler = unsafe extern "C" fn(c_int, *mut c_void) -> Verdict;
 
 /// `irqreturn_t` is an integer in Linux 7.2's bindings, and an enum since.
 #[allow(clippy::useless_transmute)]
-const fn verdict(handled: bool) -> c::irqreturn_t {
+#[inline(always)]
+pub(crate) fn verdict(handled: bool) -> Verdict {
     // SAFETY: In both it has 32 bits, and `IRQ_NONE` is 0 and `IRQ_HANDLED` is 1.
-    unsafe { core::mem::transmute::<u32, c::irqreturn_t>(handled as u32) }
+    unsafe { core::mem::transmute::<u32, Verdict>(handled.into()) }
 }
 
 /// The line on which one CPU's overflows arrive.
 pub(crate) struct Line {
-    pub(crate) irq: u32,
+    irq: u32,
     pub(crate) hwirq: u32,
     pub(crate) is_ppi: bool,
     pub(crate) is_nmi: bool,
-    /// Whether arm-pmu asked for it as a shared line.
+    /// Whether arm-pmu lets another handler on it.
     pub(crate) is_shared: bool,
     /// The address of the [`Handler`] that the kernel calls in arm-pmu's name.
-    pub(crate) handler: &'static AtomicUsize,
+    pub(super) handler: &'static AtomicUsize,
 }
 
 impl Line {
@@ -47,7 +48,8 @@ impl Line {
             let handler = AtomicUsize::from_ptr(HANDLER.of(line.action));
             (FLAGS.get(line.action), handler)
         };
-        let is_shared = flags & c::IRQF_SHARED != 0;
+        // On a PPI the flag only means that each cluster has its own action.
+        let is_shared = flags & c::IRQF_SHARED != 0 && !line.ppi;
         Some(Self {
             irq,
             hwirq: line.hwirq,
@@ -57,5 +59,9 @@ impl Line {
             is_shared,
             handler,
         })
+    }
+
+    pub(crate) fn irq(&self) -> u32 {
+        self.irq
     }
 }

@@ -11,6 +11,9 @@ pub(crate) struct Hypervisor {
     pub(crate) el2: bool,
     pub(crate) vhe: bool,
     pub(crate) pkvm: bool,
+    pub(crate) can_run_guests: bool,
+    /// False only where we know that no hypervisor above us traps the PMU's registers.
+    pub(crate) may_be_guest: bool,
     /// Zero where the host cannot know a VMID.
     pub(crate) vmid_bits: u32,
 }
@@ -18,11 +21,14 @@ pub(crate) struct Hypervisor {
 pub(crate) fn hypervisor() -> Hypervisor {
     // SAFETY: The CPU features are final before any module loads.
     let found = unsafe { c::pmi_hypervisor() };
-    let known = cfg!(CONFIG_KVM) && found.el2 && !found.pkvm;
+    let can_run_guests = cfg!(CONFIG_KVM) && found.el2;
+    let known = can_run_guests && !found.pkvm;
     Hypervisor {
         el2: found.el2,
         vhe: found.vhe,
         pkvm: found.pkvm,
+        can_run_guests,
+        may_be_guest: !found.vhe || found.under_kvm,
         vmid_bits: if known { found.vmid_bits } else { 0 },
     }
 }
@@ -39,7 +45,7 @@ pub(crate) struct Vcpu {
 /// loaded, and otherwise this is zero.
 #[cfg(CONFIG_KVM)]
 #[inline(always)]
-fn notifier(at: &Interrupted) -> u64 {
+fn notifier(at: &Interrupted<'_>) -> u64 {
     use super::field::Field;
 
     const NOTIFIER: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_NOTIFIER);
@@ -47,13 +53,13 @@ fn notifier(at: &Interrupted) -> u64 {
 }
 
 #[cfg(not(CONFIG_KVM))]
-fn notifier(_: &Interrupted) -> u64 {
+fn notifier(_: &Interrupted<'_>) -> u64 {
     0
 }
 
 /// Whether the interrupted task may be running a guest, or working for one.
 #[inline(always)]
-pub(crate) fn has_vcpu_loaded(at: &Interrupted) -> bool {
+pub(crate) fn has_vcpu_loaded(at: &Interrupted<'_>) -> bool {
     notifier(at) != 0
 }
 
@@ -61,7 +67,7 @@ pub(crate) fn has_vcpu_loaded(at: &Interrupted) -> bool {
 ///
 /// Without VHE, a loaded vCPU's offset also shifts the host's virtual count. The physical one is
 /// not for every case, as a hypervisor above us may trap it.
-pub(crate) fn host_timer(at: &Interrupted) -> Timer {
+pub(crate) fn host_timer(at: &Interrupted<'_>) -> Timer {
     if has_vcpu_loaded(at) {
         Timer::Physical
     } else {
@@ -71,8 +77,8 @@ pub(crate) fn host_timer(at: &Interrupted) -> Timer {
 
 /// The vCPU whose exit let the interrupt in, if there is one.
 #[cfg(CONFIG_KVM)]
-pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
-    use super::{cpu, field::Field};
+pub(crate) fn interrupted_vcpu(at: &Interrupted<'_>) -> Option<Vcpu> {
+    use super::{cpu, field::Field, interrupted::peek_kernel};
 
     // Only addresses are taken of these two, and the kernel's bindings lack them.
     enum KvmVcpu {}
@@ -93,7 +99,10 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
     // `kvm_get_running_vcpu` is not exported, but a loaded vCPU embeds its thread's preempt
     // notifier. Somebody else's notifier would not have this thread's pid beside it.
     let vcpu = notifier(at).checked_sub(c::PMI_VCPU_NOTIFIER_AT.into())?;
-    if at.peek_kernel(vcpu.wrapping_add(c::PMI_VCPU_PID_AT.into()))? != at.get(&THREAD_PID) {
+    // SAFETY: The address is a few pages at most from the notifier, which is in ordinary memory.
+    // A device's registers are mapped apart from that, behind guard pages.
+    let pid = unsafe { peek_kernel(vcpu.wrapping_add(c::PMI_VCPU_PID_AT.into())) }?;
+    if pid != at.get(&THREAD_PID) {
         return None;
     }
     let vcpu = vcpu as *mut KvmVcpu;
@@ -111,6 +120,6 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted) -> Option<Vcpu> {
 }
 
 #[cfg(not(CONFIG_KVM))]
-pub(crate) fn interrupted_vcpu(_: &Interrupted) -> Option<Vcpu> {
+pub(crate) fn interrupted_vcpu(_: &Interrupted<'_>) -> Option<Vcpu> {
     None
 }

@@ -2,32 +2,61 @@
 
 //! A misc device with `poll`, which the `kernel` crate's lacks.
 
-use super::{bell::Poll, c};
-use kernel::{error::to_result, fs::File, mm::virt::VmaNew, prelude::*, types::Opaque};
+use super::{bell::Bell, c};
+use core::{
+    mem::MaybeUninit,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+use kernel::{error::to_result, fs::File, mm::virt::VmaNew, prelude::*, sync::Arc, types::Opaque};
+
+/// The table lasts as long as the module, which each open file pins. So a file that outlives its
+/// `Registration` still has it. Only whoever sets `IS_TAKEN` writes it, and only once.
+static mut OPERATIONS: MaybeUninit<c::file_operations> = MaybeUninit::uninit();
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// What `poll` reports.
+pub(crate) enum Readiness {
+    Empty,
+    Readable,
+    /// Readable, and no more will come.
+    Ended,
+}
 
 /// The operations of one open file. Dropping it is its release.
 pub(crate) trait Operations: Send + Sync + Sized {
     /// What all files of the device share.
     type Shared: Send + Sync;
 
-    fn open(shared: &Self::Shared) -> Result<Pin<KBox<Self>>>;
+    /// Ringing `bell` wakes whoever polls the new file.
+    fn open(shared: &Self::Shared, bell: Arc<Bell>) -> Result<Pin<KBox<Self>>>;
     fn read(&self, to: UserPtr, length: usize, may_block: bool) -> Result<usize>;
     fn ioctl(&self, request: u32, argument: usize) -> Result;
     fn mmap(&self, vma: &VmaNew) -> Result;
-    fn poll(&self, poll: &Poll<'_>) -> u32;
+    fn poll(&self) -> Readiness;
+}
+
+/// A file's private data. It holds the bell, so that no poller can outlive that.
+struct Opened<T> {
+    operations: Pin<KBox<T>>,
+    bell: Arc<Bell>,
+}
+
+impl<T: Operations> Opened<T> {
+    fn new(shared: &T::Shared) -> Result<KBox<Self>> {
+        let bell = Bell::new()?;
+        let operations = T::open(shared, bell.clone())?;
+        Ok(KBox::new(Self { operations, bell }, GFP_KERNEL)?)
+    }
 }
 
 #[repr(C)]
 struct Parts<T: Operations> {
     // First, so that a pointer to it is a pointer to the whole.
     device: Opaque<c::miscdevice>,
-    operations: c::file_operations,
     shared: T::Shared,
 }
 
 /// The device, until this is dropped.
-///
-/// The operations' table is freed with it, so it must live until the module exits.
 pub(crate) struct Registration<T: Operations>(KBox<Parts<T>>);
 
 // SAFETY: Any thread may deregister the device, and `Shared` is `Send`.
@@ -36,12 +65,15 @@ unsafe impl<T: Operations> Send for Registration<T> {}
 unsafe impl<T: Operations> Sync for Registration<T> {}
 
 impl<T: Operations> Registration<T> {
-    /// Registers `/dev/NAME`, for root alone.
+    /// Registers `/dev/NAME`, for root alone. A module can do so once.
     pub(crate) fn new(
         module: &'static ThisModule,
         name: &'static CStr,
         shared: T::Shared,
     ) -> Result<Self> {
+        if IS_TAKEN.swap(true, Relaxed) {
+            return Err(EBUSY);
+        }
         let operations = c::file_operations {
             owner: module.as_ptr(),
             open: Some(open::<T>),
@@ -56,19 +88,16 @@ impl<T: Operations> Registration<T> {
             ..pin_init::zeroed()
         };
         let device = Opaque::zeroed();
-        let parts = Parts::<T> {
-            device,
-            operations,
-            shared,
-        };
-        let parts = KBox::new(parts, GFP_KERNEL)?;
+        let parts = KBox::new(Parts::<T> { device, shared }, GFP_KERNEL)?;
         let device = parts.device.get();
-        // SAFETY: Nobody else sees the device yet. It and the table stay in their box until `drop`
-        // has deregistered them.
+        // SAFETY: We have set `IS_TAKEN`, and nobody else sees the device yet. It stays in its box
+        // until `drop` has deregistered it.
         to_result(unsafe {
+            let table = (&raw mut OPERATIONS).cast::<c::file_operations>();
+            table.write(operations);
             (*device).minor = c::MISC_DYNAMIC_MINOR as c_int;
             (*device).name = name.as_char_ptr();
-            (*device).fops = &parts.operations;
+            (*device).fops = table;
             (*device).mode = 0o600;
             c::misc_register(device)
         })?;
@@ -90,8 +119,8 @@ fn errno(result: Result) -> c_int {
 /// # Safety
 ///
 /// `file` must have been opened by `open::<T>`, and stay open for `'a`.
-unsafe fn opened<'a, T>(file: *mut c::file) -> &'a T {
-    // SAFETY: `open` left a `T` there, which only `release` frees.
+unsafe fn opened<'a, T>(file: *mut c::file) -> &'a Opened<T> {
+    // SAFETY: `open` left an `Opened<T>` there, which only `release` frees.
     unsafe { &*(*file).private_data.cast() }
 }
 
@@ -101,10 +130,10 @@ unsafe fn opened<'a, T>(file: *mut c::file) -> &'a T {
 unsafe extern "C" fn open<T: Operations>(inode: *mut c::inode, file: *mut c::file) -> c_int {
     // SAFETY: `misc_open` left our device there, and holds the lock that deregistering takes.
     let parts = unsafe { &*(*file).private_data.cast::<Parts<T>>() };
-    errno(T::open(&parts.shared).map(|opened| {
-        // SAFETY: The file is still ours alone. The value is never moved out of its box.
+    errno(Opened::<T>::new(&parts.shared).map(|opened| {
+        // SAFETY: The file is still ours alone.
         unsafe {
-            (*file).private_data = KBox::into_raw(Pin::into_inner_unchecked(opened)).cast();
+            (*file).private_data = KBox::into_raw(opened).cast();
             c::stream_open(inode, file);
         }
     }))
@@ -115,7 +144,7 @@ unsafe extern "C" fn open<T: Operations>(inode: *mut c::inode, file: *mut c::fil
 /// See [`open`].
 unsafe extern "C" fn release<T: Operations>(_: *mut c::inode, file: *mut c::file) -> c_int {
     // SAFETY: This is the box that `open` leaked, and the file's last use.
-    drop(unsafe { KBox::<T>::from_raw((*file).private_data.cast()) });
+    drop(unsafe { KBox::<Opened<T>>::from_raw((*file).private_data.cast()) });
     0
 }
 
@@ -131,7 +160,10 @@ unsafe extern "C" fn read<T: Operations>(
     // SAFETY: The VFS holds the file for this call, and a stream has no position to lock.
     let (this, flags) = unsafe { (opened::<T>(file), File::from_raw_file(file).flags()) };
     let may_block = flags & c::O_NONBLOCK == 0;
-    match this.read(UserPtr::from_ptr(to.cast()), length, may_block) {
+    match this
+        .operations
+        .read(UserPtr::from_ptr(to.cast()), length, may_block)
+    {
         Ok(count) => count as isize,
         Err(error) => error.to_errno() as isize,
     }
@@ -146,7 +178,8 @@ unsafe extern "C" fn ioctl<T: Operations>(
     argument: c_ulong,
 ) -> c_long {
     // SAFETY: The VFS holds the file for this call.
-    errno(unsafe { opened::<T>(file) }.ioctl(request, argument)) as c_long
+    let this = unsafe { opened::<T>(file) };
+    errno(this.operations.ioctl(request, argument)) as c_long
 }
 
 /// # Safety
@@ -155,7 +188,7 @@ unsafe extern "C" fn ioctl<T: Operations>(
 unsafe extern "C" fn mmap<T: Operations>(file: *mut c::file, vma: *mut c::vm_area_struct) -> c_int {
     // SAFETY: The VFS holds the file for this call, and is setting up the area.
     let (this, vma) = unsafe { (opened::<T>(file), VmaNew::from_raw(vma)) };
-    errno(this.mmap(vma))
+    errno(this.operations.mmap(vma))
 }
 
 /// # Safety
@@ -165,7 +198,16 @@ unsafe extern "C" fn poll<T: Operations>(
     file: *mut c::file,
     table: *mut c::poll_table_struct,
 ) -> c::__poll_t {
-    // SAFETY: The VFS holds the file for this call, and a stream has no position to lock.
-    let (this, file) = unsafe { (opened::<T>(file), File::from_raw_file(file)) };
-    this.poll(&Poll { file, table })
+    const READABLE: u32 = c::POLLIN | c::POLLRDNORM;
+    // SAFETY: The VFS holds the file for this call, and the file holds the bell until its release.
+    let this = unsafe {
+        let this = opened::<T>(file);
+        this.bell.watch(file, table);
+        this
+    };
+    match this.operations.poll() {
+        Readiness::Empty => 0,
+        Readiness::Readable => READABLE,
+        Readiness::Ended => READABLE | c::POLLHUP,
+    }
 }

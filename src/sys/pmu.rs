@@ -4,10 +4,9 @@
 
 use super::{
     c,
-    cpu::{self, OnCpu},
+    cpu::{self, Masked},
     field::Field,
     irq::Line,
-    perf::Loaded,
 };
 use crate::arch::{
     pmu::{CommonEvents, Version},
@@ -23,26 +22,25 @@ const COUNTERS: Member<u64> = Field::new(c::PMI_PMU_COUNTERS);
 const HW_EVENTS: Member<*mut c::pmu_hw_events> = Field::new(c::PMI_PMU_HW_EVENTS);
 const VERSION: Member<u32> = Field::new(c::PMI_PMU_VERSION);
 const PMMIR: Member<u64> = Field::new(c::PMI_PMU_PMMIR);
+const BRBIDR: Member<u64> = Field::new(c::PMI_PMU_BRBIDR);
 const PMCEID: Member<u64> = Field::new(c::PMI_PMU_PMCEID);
 const PMCEID_EXT: Member<u64> = Field::new(c::PMI_PMU_PMCEID_EXT);
 
 const FIRST_EVENT: Field<c::pmu_hw_events, *mut c::perf_event> = Field::new(c::PMI_CPU_FIRST_EVENT);
 const USED: Field<c::pmu_hw_events, u64> = Field::new(c::PMI_CPU_USED);
 const IRQ: Field<c::pmu_hw_events, u32> = Field::new(c::PMI_CPU_IRQ);
-
-/// Whether the kernel's arm-pmu has the patch that lets it share a line.
-pub(crate) const CAN_SHARE: bool = c::PMI_EVT_FOREIGN != 0;
+const BRANCH_USERS: Field<c::pmu_hw_events, u32> = Field::new(c::PMI_CPU_BRANCH_USERS);
 
 /// A PMUv3.
 ///
 /// # Invariants
 ///
 /// It is a registered `arm_pmu`. Those are never freed, and what we read of them is fixed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
 pub(crate) struct Pmu(NonNull<c::arm_pmu>);
 
-// SAFETY: By the invariant it is static, read-only data.
+// SAFETY: What we read of it is static, read-only data.
 unsafe impl Send for Pmu {}
 // SAFETY: As for `Send`.
 unsafe impl Sync for Pmu {}
@@ -58,9 +56,18 @@ impl Pmu {
             .filter(|pmu| pmu.version().is_pmuv3())
     }
 
+    /// # Safety
+    ///
+    /// `core` must be the `struct pmu` of a registered PMUv3.
+    #[inline(always)]
+    pub(super) unsafe fn containing(core: *mut u8) -> Self {
+        // SAFETY: That is a member of the `arm_pmu`, at this offset.
+        Self(unsafe { NonNull::new_unchecked(core.sub(c::PMI_PMU_CORE_AT as usize).cast()) })
+    }
+
     #[inline(always)]
     fn get<T: Copy>(self, member: &Member<T>) -> T {
-        // SAFETY: By the invariant.
+        // SAFETY: The PMU is never freed, and the member never changes.
         unsafe { member.get(self.0.as_ptr()) }
     }
 
@@ -82,6 +89,16 @@ impl Pmu {
         self.get(&PMMIR)
     }
 
+    /// Whether it has a branch record buffer.
+    pub(crate) fn has_brbe(self) -> bool {
+        self.get(&BRBIDR) != 0
+    }
+
+    pub(crate) fn has_cpu(self, cpu: u32) -> bool {
+        // SAFETY: The PMU is never freed, and the shim checks the number's range.
+        unsafe { c::pmi_pmu_has_cpu(self.0.as_ptr(), cpu) }
+    }
+
     pub(crate) fn common_events(self) -> CommonEvents {
         CommonEvents {
             base: self.get(&PMCEID),
@@ -89,60 +106,82 @@ impl Pmu {
         }
     }
 
-    /// The line on which the overflows of `cpu` arrive, if there is one.
-    pub(crate) fn line(self, cpu: u32) -> Option<Line> {
+    /// How the overflows of `cpu` arrive. `None` means that they have no interrupt.
+    pub(crate) fn wiring(self, cpu: u32) -> Option<Wiring> {
         // Only the system call checks this capability.
-        if self.get(&CAPABILITIES) & c::PMI_CAP_NO_INTERRUPT != 0 {
+        if self.get(&CAPABILITIES) & c::PMI_CAP_NO_INTERRUPT != 0 || !self.has_cpu(cpu) {
             return None;
         }
-        // SAFETY: The shim checks the number's range. A CPU that is present has per-CPU data.
-        let irq = unsafe {
-            c::pmi_cpu_present(cpu).then(|| IRQ.get_once(cpu::per_cpu(self.get(&HW_EVENTS), cpu)))
-        };
-        Line::find(irq.filter(|&irq| irq != 0)?, cpu)
+        // SAFETY: A CPU that this PMU has is a possible one, and its table is never freed.
+        let irq = unsafe { IRQ.get_once(cpu::per_cpu(self.get(&HW_EVENTS), cpu)) };
+        let line = Line::find(Some(irq).filter(|&irq| irq != 0)?, cpu)?;
+        Some(Wiring {
+            cpu,
+            pmu: self,
+            line,
+        })
     }
 
-    /// `PMCR_EL0` and the counters in use. This must be the PMU of the CPU that we are on.
-    pub(crate) fn state(self, _: &OnCpu) -> (u64, u64) {
-        // SAFETY: A CPU stays with the PMU that `find_pmu` gave for it, and we only read.
-        (unsafe { ThisPmu::new() }.pmcr(), self.table().used())
+    /// `PMCR_EL0` and the counters in use, if this is the PMU of the CPU that we are on.
+    pub(crate) fn state(self, here: &Masked) -> Option<(u64, u64)> {
+        // SAFETY: We stay on this CPU, which has this PMUv3, and we only read.
+        let read = || (unsafe { ThisPmu::new() }.pmcr(), self.table().used());
+        self.has_cpu(here.cpu()).then(read)
     }
 
     /// This CPU's events.
     #[inline(always)]
-    pub(crate) fn table(self) -> Table {
+    pub(super) fn table(self) -> Table {
         // SAFETY: The CPU that we run on is possible.
         Table(unsafe { cpu::per_cpu(self.get(&HW_EVENTS), cpu::this()) })
     }
 }
 
-/// Which event is on each counter of one CPU. It is never freed.
+/// A CPU, its PMUv3, and the line between them.
+pub(crate) struct Wiring {
+    cpu: u32,
+    pmu: Pmu,
+    line: Line,
+}
+
+impl Wiring {
+    pub(crate) fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
+    pub(crate) fn pmu(&self) -> Pmu {
+        self.pmu
+    }
+
+    pub(crate) fn line(&self) -> &Line {
+        &self.line
+    }
+}
+
+/// Which event is on each counter of one CPU.
 #[derive(Clone, Copy)]
-pub(crate) struct Table(*mut c::pmu_hw_events);
+pub(super) struct Table(*mut c::pmu_hw_events);
 
 impl Table {
     /// A bit for each counter in use.
-    pub(crate) fn used(self) -> u64 {
+    pub(super) fn used(self) -> u64 {
         // SAFETY: The table is never freed.
         unsafe { USED.get_once(self.0) }
     }
 
-    /// The event on counter `index`.
-    ///
-    /// # Safety
-    ///
-    /// The table must be this CPU's, and interrupts masked for as long as the result is used.
     #[inline(always)]
-    pub(crate) unsafe fn event(self, index: u32) -> Option<Loaded> {
+    pub(super) fn has_branch_users(self) -> bool {
+        // SAFETY: The table is never freed.
+        unsafe { BRANCH_USERS.get_once(self.0) != 0 }
+    }
+
+    /// The event on counter `index`. It stays there while that CPU has interrupts masked.
+    #[inline(always)]
+    pub(super) fn event(self, index: u32) -> Option<NonNull<c::perf_event>> {
         if index >= c::PMI_COUNTER_LIMIT {
             return None;
         }
-        // SAFETY: The index is in range. Events enter and leave the table only on its own CPU,
-        // where the caller has ruled that out.
-        unsafe {
-            Some(Loaded::new(NonNull::new(
-                *FIRST_EVENT.of(self.0).add(index as usize),
-            )?))
-        }
+        // SAFETY: The table is never freed, and the index is in range.
+        NonNull::new(unsafe { FIRST_EVENT.of(self.0).add(index as usize).read_volatile() })
     }
 }

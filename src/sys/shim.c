@@ -3,15 +3,20 @@
 
 #include "shim.h"
 
+#include <linux/arm-smccc.h>
 #include <linux/cpuhotplug.h>
 #include <linux/cred.h>
+#include <linux/kernel_stat.h>
 #include <linux/mm.h>
 #include <linux/moduleparam.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/topology.h>
+#include <linux/tick.h>
 #include <linux/uaccess.h>
 #include <linux/version.h>
 
+#include <asm/hypervisor.h>
 #include <asm/virt.h>
 
 #include "layout_generated.h"
@@ -28,52 +33,9 @@ unsigned long pmi_param_period = 1000000;
 module_param_named(period, pmi_param_period, ulong, 0444);
 MODULE_PARM_DESC(period, "Period of an unconfigured stream");
 
-struct perf_event *pmi_event_create(const struct pmi_attr *attr, u32 cpu, struct task_struct *task,
-				    pmi_callback callback, void *context)
+bool pmi_pmu_has_cpu(struct arm_pmu *pmu, u32 cpu)
 {
-	struct perf_event_attr full = {
-		.type = PERF_TYPE_RAW,
-		.size = sizeof(full),
-		.config = attr->code,
-		.sample_period = attr->period,
-		.pinned = 1,
-		.inherit = !!task,
-		.disabled = attr->disabled,
-		.enable_on_exec = attr->on_exec,
-		.exclude_user = attr->exclude_user,
-		.exclude_kernel = attr->exclude_kernel,
-		.exclude_hv = attr->exclude_kernel,
-		.exclude_host = attr->exclude_host,
-		.exclude_guest = attr->exclude_guest,
-	};
-
-	return perf_event_create_kernel_counter(&full, cpu, task, callback, context);
-}
-
-/* On arm64, only arm_pmu registers for the hardware context. */
-struct arm_pmu *pmi_event_pmu(struct perf_event *event)
-{
-	return event->pmu->task_ctx_nr == perf_hw_context ? to_arm_pmu(event->pmu) : NULL;
-}
-
-void pmi_event_start(struct perf_event *event)
-{
-	event->pmu->start(event, 0);
-}
-
-struct pmi_family pmi_event_family(struct perf_event *event)
-{
-	struct pmi_family family;
-	struct perf_event *child;
-
-	guard(mutex)(&event->child_mutex);
-	family.alive = READ_ONCE(event->state) >= PERF_EVENT_STATE_ERROR;
-	family.failed = READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR;
-	list_for_each_entry(child, &event->child_list, child_list) {
-		family.alive = true;
-		family.failed |= READ_ONCE(child->state) == PERF_EVENT_STATE_ERROR;
-	}
-	return family;
+	return cpu < nr_cpu_ids && cpumask_test_cpu(cpu, &pmu->supported_cpus);
 }
 
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu)
@@ -107,6 +69,7 @@ struct pmi_hypervisor pmi_hypervisor(void)
 		.el2 = SYS_FIELD_GET(ID_AA64PFR0_EL1, EL2, pfr0),
 		.vhe = is_kernel_in_hyp_mode(),
 		.pkvm = is_protected_kvm_enabled(),
+		.under_kvm = kvm_arm_hyp_service_available(ARM_SMCCC_KVM_FUNC_FEATURES),
 		.vmid_bits = get_vmid_bits(read_sanitised_ftr_reg(SYS_ID_AA64MMFR1_EL1)),
 	};
 }
@@ -136,6 +99,58 @@ bool pmi_cpu_online(u32 cpu)
 	return cpu < nr_cpu_ids && cpu_online(cpu);
 }
 
+u32 pmi_cpu_speed(u32 cpu)
+{
+	return arch_scale_freq_capacity(cpu);
+}
+
+u64 pmi_idle_ns(u32 cpu)
+{
+	u64 idle = get_cpu_idle_time_us(cpu, NULL);
+
+	/* Where the tick never stops, only its own count is kept. */
+	if (idle == -1ULL)
+		return kcpustat_cpu(cpu).cpustat[CPUTIME_IDLE] +
+		       kcpustat_cpu(cpu).cpustat[CPUTIME_IOWAIT];
+	return (idle + get_cpu_iowait_time_us(cpu, NULL)) * NSEC_PER_USEC;
+}
+
+void pmi_interrupt_cpu(u32 cpu, pmi_function function, void *argument)
+{
+	smp_call_function_single(cpu, function, argument, 1);
+}
+
+struct pmi_visit {
+	struct work_struct work;
+	struct completion done;
+	pmi_function function;
+	void *argument;
+};
+
+static void pmi_visit_here(struct work_struct *work)
+{
+	struct pmi_visit *visit = container_of(work, struct pmi_visit, work);
+
+	visit->function(visit->argument);
+	complete(&visit->done);
+}
+
+/* Unlike smp_call_on_cpu(), this gives up on a CPU that never gets round to the call. */
+void pmi_visit_cpu(u32 cpu, pmi_function function, void *argument, u32 milliseconds)
+{
+	struct pmi_visit visit = {
+		.done = COMPLETION_INITIALIZER_ONSTACK(visit.done),
+		.function = function,
+		.argument = argument,
+	};
+
+	INIT_WORK_ONSTACK(&visit.work, pmi_visit_here);
+	queue_work_on(cpu, system_highpri_wq, &visit.work);
+	wait_for_completion_killable_timeout(&visit.done, msecs_to_jiffies(milliseconds));
+	cancel_work_sync(&visit.work);
+	destroy_work_on_stack(&visit.work);
+}
+
 unsigned long pmi_irq_save(void)
 {
 	unsigned long flags;
@@ -162,25 +177,28 @@ void pmi_hotplug_teardown(int state)
 
 int pmi_hotplug_add(int state, struct hlist_node *node)
 {
-	return cpuhp_state_add_instance(state, node);
+	return cpuhp_state_add_instance_nocalls(state, node);
 }
 
 void pmi_hotplug_remove(int state, struct hlist_node *node)
 {
-	cpuhp_state_remove_instance(state, node);
+	cpuhp_state_remove_instance_nocalls(state, node);
 }
 
-/* Takes a reference to the first @room threads of a process, and counts them all. */
-u32 pmi_threads(u32 pid, struct task_struct **threads, u32 room)
+struct task_struct *pmi_get_task(u32 id)
 {
-	struct task_struct *process, *thread;
+	guard(rcu)();
+	return get_pid_task(find_vpid(id), PIDTYPE_PID);
+}
+
+/* Takes a reference to the first @room threads of @task's process, and counts them all. */
+u32 pmi_threads(struct task_struct *task, struct task_struct **threads, u32 room)
+{
+	struct task_struct *thread;
 	u32 count = 0;
 
 	guard(rcu)();
-	process = pid_task(find_vpid(pid), PIDTYPE_PID);
-	if (!process)
-		return 0;
-	for_each_thread(process, thread)
+	__for_each_thread(task->signal, thread)
 		if (count++ < room)
 			*threads++ = get_task_struct(thread);
 	return count;
@@ -313,5 +331,6 @@ void pmi_work_init(struct delayed_work *work, void (*run)(struct work_struct *))
 
 void pmi_work_queue(struct delayed_work *work, u32 milliseconds)
 {
-	schedule_delayed_work(work, msecs_to_jiffies(milliseconds));
+	/* Unbound, so that a real-time task cannot hold it up. */
+	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(milliseconds));
 }

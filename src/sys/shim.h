@@ -19,13 +19,16 @@
 
 #include <asm/irq_regs.h>
 
-#include "frames.h"
+#include "polling.h"
 
 /* A member's offset and size, as sys/field.rs unpacks them. */
 #define PMI_FIELD(type, member) (offsetof(struct type, member) << 8 | sizeof_field(struct type, member))
 
 enum pmi_layout {
 	PMI_EVENT_STATE		= PMI_FIELD(perf_event, state),
+	PMI_EVENT_PMU		= PMI_FIELD(perf_event, pmu),
+	PMI_EVENT_ENABLED	= PMI_FIELD(perf_event, total_time_enabled),
+	PMI_EVENT_RUNNING	= PMI_FIELD(perf_event, total_time_running),
 	PMI_EVENT_COUNT		= PMI_FIELD(perf_event, count),
 	PMI_EVENT_CALLBACK	= PMI_FIELD(perf_event, overflow_handler),
 	PMI_EVENT_CONTEXT	= PMI_FIELD(perf_event, overflow_handler_context),
@@ -33,22 +36,25 @@ enum pmi_layout {
 	PMI_HW_FLAGS		= PMI_FIELD(perf_event, hw.flags),
 	PMI_HW_PREV_COUNT	= PMI_FIELD(perf_event, hw.prev_count),
 	PMI_HW_SAMPLE_PERIOD	= PMI_FIELD(perf_event, hw.sample_period),
-	PMI_HW_LAST_PERIOD	= PMI_FIELD(perf_event, hw.last_period),
 	PMI_HW_PERIOD_LEFT	= PMI_FIELD(perf_event, hw.period_left),
 	PMI_HW_INTERRUPTS	= PMI_FIELD(perf_event, hw.interrupts),
-	PMI_HW_FREQ_STAMP	= PMI_FIELD(perf_event, hw.freq_count_stamp),
+	PMI_HW_FREQ_COUNT	= PMI_FIELD(perf_event, hw.freq_count_stamp),
+	PMI_HW_FREQ_TIME	= PMI_FIELD(perf_event, hw.freq_time_stamp),
 
+	PMI_PMU_CORE_AT		= offsetof(struct arm_pmu, pmu),
 	PMI_PMU_TYPE		= PMI_FIELD(arm_pmu, pmu.type),
 	PMI_PMU_CAPABILITIES	= PMI_FIELD(arm_pmu, pmu.capabilities),
 	PMI_PMU_COUNTERS	= PMI_FIELD(arm_pmu, cntr_mask),
 	PMI_PMU_HW_EVENTS	= PMI_FIELD(arm_pmu, hw_events),
 	PMI_PMU_VERSION		= PMI_FIELD(arm_pmu, pmuver),
 	PMI_PMU_PMMIR		= PMI_FIELD(arm_pmu, reg_pmmir),
+	PMI_PMU_BRBIDR		= PMI_FIELD(arm_pmu, reg_brbidr),
 	PMI_PMU_PMCEID		= PMI_FIELD(arm_pmu, pmceid_bitmap),
 	PMI_PMU_PMCEID_EXT	= PMI_FIELD(arm_pmu, pmceid_ext_bitmap),
 	PMI_CPU_FIRST_EVENT	= PMI_FIELD(pmu_hw_events, events[0]),
 	PMI_CPU_USED		= PMI_FIELD(pmu_hw_events, used_mask),
 	PMI_CPU_IRQ		= PMI_FIELD(pmu_hw_events, irq),
+	PMI_CPU_BRANCH_USERS	= PMI_FIELD(pmu_hw_events, branch_users),
 	PMI_COUNTER_LIMIT	= ARMPMU_MAX_HWEVENTS,
 
 	PMI_ACTION_HANDLER	= PMI_FIELD(irqaction, handler),
@@ -65,6 +71,8 @@ enum pmi_layout {
 
 	PMI_TASK_CPU		= PMI_FIELD(task_struct, thread_info.cpu),
 	PMI_TASK_FLAGS		= PMI_FIELD(task_struct, flags),
+	PMI_TASK_PRIORITY	= PMI_FIELD(task_struct, prio),
+	PMI_TASK_EXECS		= PMI_FIELD(task_struct, self_exec_id),
 	PMI_TASK_TID		= PMI_FIELD(task_struct, pid),
 	PMI_TASK_PID		= PMI_FIELD(task_struct, tgid),
 	PMI_TASK_STACK		= PMI_FIELD(task_struct, stack),
@@ -93,6 +101,8 @@ enum pmi_layout {
 	PMI_IRQ_WORK_SIZE	= sizeof(struct irq_work),
 
 	PMI_CAP_NO_INTERRUPT	= PERF_PMU_CAP_NO_INTERRUPT,
+	PMI_TYPE_RAW		= PERF_TYPE_RAW,
+	PMI_REAL_TIME_LIMIT	= MAX_RT_PRIO,
 	PMI_STATE_ACTIVE	= PERF_EVENT_STATE_ACTIVE,
 	PMI_SHARED_LINE		= IRQF_SHARED | IRQF_PERCPU | IRQF_NOBALANCING | IRQF_NO_THREAD,
 	/* Zero on a kernel without our patch. */
@@ -107,11 +117,13 @@ extern char *pmi_param_delivery;
 extern char *pmi_param_event;
 extern unsigned long pmi_param_period;
 
-/* perf_event_attr's bit-fields */
+/* Our part of perf_event_attr, without bit-fields, and the event's CPU */
 struct pmi_attr {
+	int cpu;
+	u32 pmu_type;
 	u32 code;
 	u32 period;
-	bool disabled;
+	bool pinned;
 	bool on_exec;
 	bool exclude_user;
 	bool exclude_kernel;
@@ -121,9 +133,12 @@ struct pmi_attr {
 
 typedef void (*pmi_callback)(struct perf_event *, struct perf_sample_data *, struct pt_regs *);
 
+typedef void (*pmi_function)(void *);
+
+/* A counter, and the copies that children inherited */
 struct pmi_family {
-	bool alive;
-	bool failed;
+	u32 members;	/* those that are still attached to a task or a CPU */
+	bool failed;	/* one found no free counter, and has stopped for good */
 };
 
 struct pmi_line {
@@ -137,14 +152,20 @@ struct pmi_hypervisor {
 	bool el2;
 	bool vhe;
 	bool pkvm;
+	bool under_kvm;
 	u32 vmid_bits;
 };
 
-struct perf_event *pmi_event_create(const struct pmi_attr *attr, u32 cpu, struct task_struct *task,
+struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_struct *task,
 				    pmi_callback callback, void *context);
 struct arm_pmu *pmi_event_pmu(struct perf_event *event);
 void pmi_event_start(struct perf_event *event);
 struct pmi_family pmi_event_family(struct perf_event *event);
+void pmi_event_change(struct perf_event *event, void (*change)(void *, struct perf_event *),
+		      void *argument);
+bool pmi_task_has_event(struct task_struct *task, int cpu, u32 pmu_type, void *context);
+
+bool pmi_pmu_has_cpu(struct arm_pmu *pmu, u32 cpu);
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu);
 struct pmi_hypervisor pmi_hypervisor(void);
 bool pmi_perfmon_capable(void);
@@ -152,6 +173,10 @@ int pmi_allow_cpu(void);
 
 bool pmi_cpu_present(u32 cpu);
 bool pmi_cpu_online(u32 cpu);
+u32 pmi_cpu_speed(u32 cpu);
+u64 pmi_idle_ns(u32 cpu);
+void pmi_interrupt_cpu(u32 cpu, pmi_function function, void *argument);
+void pmi_visit_cpu(u32 cpu, pmi_function function, void *argument, u32 milliseconds);
 unsigned long pmi_irq_save(void);
 void pmi_irq_restore(unsigned long flags);
 int pmi_hotplug_setup(int (*online)(unsigned int, struct hlist_node *),
@@ -160,7 +185,8 @@ void pmi_hotplug_teardown(int state);
 int pmi_hotplug_add(int state, struct hlist_node *node);
 void pmi_hotplug_remove(int state, struct hlist_node *node);
 
-u32 pmi_threads(u32 pid, struct task_struct **threads, u32 room);
+struct task_struct *pmi_get_task(u32 id);
+u32 pmi_threads(struct task_struct *task, struct task_struct **threads, u32 room);
 bool pmi_task_is_setid(struct task_struct *task);
 struct pid_namespace *pmi_get_foreign_pid_ns(void);
 void pmi_put_pid_ns(struct pid_namespace *ns);

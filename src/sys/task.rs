@@ -2,21 +2,34 @@
 
 //! The threads of a process, and pid namespaces.
 
-use super::{
-    c,
-    field::Field,
-    interrupted::{Interrupted, PID},
-};
+use super::{c, field::Field, interrupted::Interrupted};
 use crate::abi::PMI_UNKNOWN_PID;
 use core::ptr::{self, NonNull};
-use kernel::{prelude::*, sync::aref::ARef, task::Task};
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, Arc},
+    task::Task,
+};
 
 const FLAGS: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_FLAGS);
+const EXECS: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_EXECS);
 
-/// The threads that process `pid` of the caller's namespace has now, unless they exceed `limit`.
-pub(crate) fn threads(pid: u32, limit: usize) -> Result<KVVec<ARef<Task>>> {
-    // SAFETY: With no room, the shim only counts.
-    let counted = unsafe { c::pmi_threads(pid, ptr::null_mut(), 0) } as usize;
+/// Whether `CONTEXTIDR_EL1` holds the running thread's id.
+pub(crate) const IS_IN_CONTEXTIDR: bool = cfg!(CONFIG_PID_IN_CONTEXTIDR);
+
+/// The thread with `id` in the caller's namespace.
+pub(crate) fn find(id: u32) -> Result<ARef<Task>> {
+    // SAFETY: The shim gives null or a counted reference, and a `Task` is a `task_struct`.
+    unsafe {
+        let task = NonNull::new(c::pmi_get_task(id)).ok_or(ESRCH)?;
+        Ok(ARef::from_raw(task.cast()))
+    }
+}
+
+/// The threads that the process of `task` has now, unless they exceed `limit`.
+pub(crate) fn threads(task: &Task, limit: usize) -> Result<KVVec<ARef<Task>>> {
+    // SAFETY: The reference keeps the task alive. With no room, the shim only counts.
+    let counted = unsafe { c::pmi_threads(task.as_ptr(), ptr::null_mut(), 0) } as usize;
     if counted > limit {
         return Err(E2BIG);
     }
@@ -26,19 +39,16 @@ pub(crate) fn threads(pid: u32, limit: usize) -> Result<KVVec<ARef<Task>>> {
     // SAFETY: The shim stores at most `room` counted references, and an `ARef<Task>` is a
     // transparent pointer that owns one.
     unsafe {
-        let found = c::pmi_threads(pid, threads.as_mut_ptr().cast(), room as u32);
+        let found = c::pmi_threads(task.as_ptr(), threads.as_mut_ptr().cast(), room as u32);
         threads.inc_len(room.min(found as usize));
-    }
-    if threads.is_empty() {
-        return Err(ESRCH);
     }
     Ok(threads)
 }
 
-/// `Task::tgid`, which Linux 7.2 lacks.
-pub(crate) fn process_id(task: &Task) -> u32 {
+/// A number that the threads of a process share, and that changes with each `exec`.
+pub(crate) fn exec_id(task: &Task) -> u64 {
     // SAFETY: The reference keeps the task alive.
-    unsafe { PID.get_once(task.as_ptr()) }
+    unsafe { EXECS.get_once(task.as_ptr()) }
 }
 
 pub(crate) fn is_exiting(task: &Task) -> bool {
@@ -70,13 +80,15 @@ unsafe impl Send for Namespace {}
 unsafe impl Sync for Namespace {}
 
 impl Namespace {
-    pub(crate) fn of_current() -> Option<Self> {
+    /// `None` means the initial namespace.
+    pub(crate) fn of_current() -> Result<Option<Arc<Self>>> {
         // SAFETY: It has no precondition.
-        NonNull::new(unsafe { c::pmi_get_foreign_pid_ns() }).map(Self)
+        let found = NonNull::new(unsafe { c::pmi_get_foreign_pid_ns() }).map(Self);
+        Ok(found.map(|ns| Arc::new(ns, GFP_KERNEL)).transpose()?)
     }
 
     /// The process and thread ids of the interrupted task, as this namespace sees them.
-    pub(crate) fn ids(&self, _: &Interrupted) -> (u32, u32) {
+    pub(crate) fn ids(&self, _: &Interrupted<'_>) -> (u32, u32) {
         // SAFETY: We hold a reference, and the lookup takes no lock.
         let id = |process| match unsafe { c::pmi_current_id(self.0.as_ptr(), process) } {
             0 => PMI_UNKNOWN_PID,

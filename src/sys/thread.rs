@@ -5,59 +5,42 @@
 //! It is scheduled like any task, so no rate of steps can keep a CPU from its other work.
 
 use super::c;
-use core::{cell::UnsafeCell, ptr::NonNull};
+use core::cell::UnsafeCell;
 use kernel::{error::from_err_ptr, prelude::*};
 
-pub(crate) trait Job: Send {
+pub(crate) trait Job: Send + 'static {
     /// Returns the `CLOCK_MONOTONIC` time of the next step. That may come early.
     fn step(&mut self) -> u64;
     /// Called before the thread ends, and before the machine suspends.
     fn rest(&mut self);
 }
 
-/// Owns a job, and lends it to a thread from `start` to `stop`.
+/// A job and the thread that runs it. Dropping this waits for the thread to end.
 pub(crate) struct Worker<T: Job> {
-    job: NonNull<UnsafeCell<T>>,
-    thread: Option<NonNull<c::task_struct>>,
+    thread: *mut c::task_struct,
+    _job: KBox<UnsafeCell<T>>,
 }
 
 // SAFETY: The job is `Send`, and any thread may stop ours.
 unsafe impl<T: Job> Send for Worker<T> {}
 
 impl<T: Job> Worker<T> {
-    pub(crate) fn new(job: T) -> Result<Self> {
+    /// `cpu` must be online.
+    pub(crate) fn start(job: T, cpu: u32) -> Result<Self> {
         let job = KBox::new(UnsafeCell::new(job), GFP_KERNEL)?;
+        // SAFETY: Nothing else touches the job until `drop` has ended the thread.
+        let thread = unsafe { c::pmi_thread_start(Some(Self::run), job.get().cast(), cpu) };
         Ok(Self {
-            job: NonNull::from(KBox::leak(job)),
-            thread: None,
+            thread: from_err_ptr(thread)?,
+            _job: job,
         })
-    }
-
-    /// Starts the steps afresh on `cpu`, which must be online.
-    pub(crate) fn start(&mut self, cpu: u32) -> Result {
-        self.stop();
-        let job = self.job.as_ptr().cast();
-        // SAFETY: Only `stop` lets anyone else at the job, and it ends the thread first.
-        let thread = from_err_ptr(unsafe { c::pmi_thread_start(Some(Self::run), job, cpu) })?;
-        self.thread = NonNull::new(thread);
-        Ok(())
-    }
-
-    /// Waits for the thread to end, if there is one, and gives the job.
-    pub(crate) fn stop(&mut self) -> &mut T {
-        if let Some(thread) = self.thread.take() {
-            // SAFETY: `run` returns only when it is told to, so the task is still there.
-            unsafe { c::pmi_thread_stop(thread.as_ptr()) };
-        }
-        // SAFETY: The job lives until we are dropped, and no thread has it now.
-        unsafe { self.job.as_mut() }.get_mut()
     }
 
     /// # Safety
     ///
     /// This must be a kernel thread, and `job` a `T` that is its own until it returns.
     unsafe extern "C" fn run(job: *mut c_void) -> c_int {
-        // SAFETY: By the caller's promise, which is also all that the shim's functions need.
+        // SAFETY: The job is ours, and the shim's functions need only a kernel thread.
         unsafe {
             let job = &mut *job.cast::<T>();
             c::pmi_thread_begin();
@@ -74,8 +57,7 @@ impl<T: Job> Worker<T> {
 
 impl<T: Job> Drop for Worker<T> {
     fn drop(&mut self) {
-        self.stop();
-        // SAFETY: `new` leaked this box, and no thread has it now.
-        drop(unsafe { KBox::from_raw(self.job.as_ptr()) });
+        // SAFETY: `run` returns only when it is told to, so the task is still there.
+        unsafe { c::pmi_thread_stop(self.thread) };
     }
 }

@@ -17,7 +17,7 @@
 #define PMI_MAX_CPUS		1024
 #define PMI_MAX_EVENTS		8
 #define PMI_MAX_PIDS		16
-#define PMI_MAX_TASK_COUNTERS	65536		/* threads x CPUs x events */
+#define PMI_MAX_TASK_COUNTERS	262144		/* threads x events x PMUs; docs/abi.md has the rule */
 #define PMI_MAX_PERIOD		0x7fffffff
 #define PMI_MAX_FREQUENCY	1000000
 #define PMI_MAX_STACK_DEPTH	127
@@ -96,6 +96,7 @@ struct pmi_event {
 #define PMI_CONFIG_FREQUENCY	0x02	/* each period is a rate in hertz */
 #define PMI_CONFIG_JITTER	0x04	/* vary each period by up to a quarter */
 #define PMI_CONFIG_STACKS	0x08	/* walk frame pointers */
+#define PMI_CONFIG_SPLIT_GUESTS	0x10	/* tell a guest from the host's code that enters and leaves it */
 
 /* pmi_config.source */
 #define PMI_SOURCE_OVERFLOW	0
@@ -223,6 +224,7 @@ struct pmi_amu {
 #define PMI_MODE_KERNEL		1
 #define PMI_MODE_GUEST_USER	2
 #define PMI_MODE_GUEST_KERNEL	3
+#define PMI_MODE_GUEST_OR_ENTRY	4	/* with PMI_CONFIG_SPLIT_GUESTS, when no counter was spare */
 
 /* pmi_header.flags of a sample */
 #define PMI_SAMPLE_VMID		0x01	/* vmid is known */
@@ -251,7 +253,7 @@ struct pmi_sample {
 	__u64 pc;
 	__u32 pid;		/* of the VMM, for a guest */
 	__u32 tid;
-	__u32 period;		/* the weight: events since the last sample, skid included */
+	__u32 period;		/* the weight: the events that it stands for, skid included */
 	__u32 sequence;		/* low half of this CPU's overflow count; the first is 1 */
 	__u32 cgroup;		/* low half of the cgroup v2 id; 0 when unknown */
 	__u16 vmid;

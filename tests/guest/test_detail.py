@@ -17,6 +17,7 @@ perf stat -x, -o beside -e instructions:u -- \\
     {EVERY} -c 20000 --window 500 --companion instructions:u -o windows -- phases
 perf stat -x, -o alone -e instructions:u -- {EVERY} -c 20000 -o plain -- phases
 {EVERY} -c 20000 --companion instructions:u -o carried -- phases
+pmi record --window 500 -o default -- phases
 """
 
 
@@ -68,6 +69,13 @@ def test_windows_count_the_instructions_inside_them(run):
     inside = [name(s["pc"]) for s in windows if name(s["pc"]) == name(s["window"]["pc"])]
     assert inside.count("first") / inside.count("second") == approx(3, rel=0.05)
     assert sum(s["period"] for s in recording.samples) == approx(20_000_000, rel=0.01)
+
+
+def test_a_default_window_holds_the_program_and_not_our_interrupt(run):
+    samples, name = run.dump("default").samples, namer(run, "phases")
+    windows = [s["window"] | s["counts"] for s in samples if s["window"]]
+    assert len(windows) > 30 and {s["event"] for s in samples} == {"cycles:u"}
+    assert all(w["instructions:u"] == w["length"] == 500 and name(w["pc"]) for w in windows)
 
 
 def test_windows_leave_perfs_counter_alone(run):

@@ -161,7 +161,7 @@ def test_a_virtual_machine_has_no_kvm_and_still_samples(guest):
     assert report["clusters"][0]["pmu_version"] == "PMUv3p5"
 
 
-@pytest.mark.parametrize("nmi", [False], ids=["irq"])
+@pytest.mark.parametrize("nmi", [False, True], ids=["irq", "nmi"])
 def test_a_partitioned_ppi_is_an_nmi_exactly_when_the_kernel_says_so(guest, nmi):
     script = f"{BOTH_WAYS}\ndmesg | grep -c 'PMU driver.*using NMIs' >nmis || true"
     append = PSEUDO_NMI if nmi else ""

@@ -26,7 +26,11 @@ for mode in exits halt; do
     pmi record -o $mode.data --guest -g -c 100003 -- $guest
 done
 pmi record -o system.data --guest -a -c 100003 -- vmm exits {ADDRESS} 100 -name exits
-pmi record -o rough.data -c 100003 -- vmm exits {ADDRESS} 20
+for mode in exits halt; do pmi record -o default-$mode.data -- vmm $mode {ADDRESS} 100; done
+pmi record -o default-system.data -a -- vmm exits {ADDRESS} 100
+# The outer recorder leaves one counter.
+pmi record -o outer.data -c 2000000000 -e r8:u,r8:u,r8:u,r8:u,r8:u,r8:u -- \\
+    pmi record -o rough.data -- vmm exits {ADDRESS} 20
 """
 
 
@@ -70,8 +74,10 @@ def test_symbols_go_to_the_vm_that_they_were_given_for(board, tmp_path):
     assert names == {"web": "idle_loop", "vmm": "[guest]"}
 
 
+@pytest.mark.parametrize("flag", ["", "default-"], ids=["guest", "default"])
 @pytest.mark.parametrize("name, mode", [("exits",) * 2, ("halt",) * 2, ("system", "exits")])
-def test_the_reported_split_is_the_counted_one(board, name, mode):
+def test_the_reported_split_is_the_counted_one(board, flag, name, mode):
+    name = flag + name
     in_guest, in_host = (count["value"] for count in board.json(f"{mode}.json")["counts"])
     counted = 100 * in_guest / (in_guest + in_host)
     report = board.report(name, "mode")
@@ -92,10 +98,20 @@ def test_exports_follow_the_corrected_split(board):
     assert sum(sum(t["samples"]["weight"]) for t in profile["threads"]) == sum(weights.values())
 
 
-def test_without_a_guest_counter_the_header_says_that_the_split_is_rough(board):
-    assert "pmi record --guest" in board.pmi("report", "rough").stdout
-    splits = [board.report(name, "vm")["guest_split"] for name in ("rough", "exits")]
-    assert splits == ["sampled", "counted"]
+def test_without_a_spare_counter_no_sample_is_claimed_for_the_guest(board):
+    assert "no counter was spare" in board.pmi("report", "rough").stdout
+    names = ("rough", "exits", "default-exits")
+    assert [board.report(n, "vm")["guest_split"] for n in names] == ["sampled", *["counted"] * 2]
+    top, *others = board.rows("rough", "mode,symbol")
+    assert (top["mode"], top["symbol"]) == ("guest-or-entry", "[guest or entry]")
+    assert {row["mode"] for row in others} <= {"user", "kernel"}
+    assert not board.rows("rough", "symbol", "--mode", "guest")
+
+
+def test_the_default_split_adds_nothing_to_a_sample(board):
+    recording = board.dump("default-exits.data")
+    assert [event["name"] for event in recording.records[0]["events"]] == ["cycles"]
+    assert not any(sample["counts"] for sample in recording.samples)
 
 
 def test_vms_that_share_a_vmid_keep_their_labels_under_nvhe(guest, tmp_path):

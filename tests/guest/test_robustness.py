@@ -59,17 +59,21 @@ def test_memory_stays_flat_over_loads(guest, loads):
 
 
 def test_the_build_refuses_a_panic_on_the_overflow_path(tmp_path):
-    old, new = "self.skipped.wrapping_add(1)", "self.skipped + 1"
+    old, new = "self.work.general.wrapping_add(1)", "self.work.general + 1"
     with pytest.raises(LabError, match="panic"):
-        overflow_path.check(planted(tmp_path, "virt", "src/sampler/slot.rs", old, new))
+        overflow_path.check(planted(tmp_path, "virt", "src/overflow/sampler/pace.rs", old, new))
 
 
 @pytest.mark.extended
 def test_the_debug_kernel_catches_a_use_after_free_in_rust(guest, tmp_path):
-    # The counters now outlive the sampler that they point at.
-    old = "self.counters.push((index, counter), GFP_KERNEL)?;"
-    new = f"if self.plan.config.nr_pids != 0 {{ core::mem::forget(counter); continue; }} {old}"
-    planted(tmp_path, "debug", "src/delivery/port.rs", old, new)
+    # A second counter now outlives the sampler that it points at.
+    old = "        let context = state.context(tag).filter("
+    forget = "core::mem::forget(unsafe { Counter::create(request, 1, Some(f.0), context) })"
+    new = f"""
+    if let (Scope::Task {{ .. }}, Some(f), Some(context)) =
+        (request.scope, callback, state.context(tag)) {{ {forget}; }}
+    {old}"""
+    planted(tmp_path, "debug", "src/sys/perf/counter.rs", old, new)
     script = "insmod /share/pmi_samples.ko; pmi record -p $$ -c 100000 -- true; loop 100000000"
     with pytest.raises(vm.GuestError, match="KASAN: (slab-)?use-after-free in .*pmi"):
         guest(script, share=tmp_path, load=None, kernel="debug", append="panic_on_warn=1")

@@ -10,7 +10,13 @@ from collections.abc import Callable
 
 from .listing import Instruction, Listing
 
-ENTRIES = ("pmi_chained_handler", "pmi_handler", "pmi_overflow_callback", "pmi_relay_callback")
+ENTRIES = (
+    "pmi_chained_handler",
+    "pmi_careful_handler",
+    "pmi_handler",
+    "pmi_overflow_callback",
+    "pmi_relay_callback",
+)
 #: All safe in an NMI.
 ALLOWED = re.compile(
     r"ktime_get_mono_fast_ns|irq_work_queue|__task_pid_nr_ns|mem(cpy|move|set)"
@@ -19,7 +25,7 @@ ALLOWED = re.compile(
     r"|__stack_chk_fail"
 )
 #: The functions that may call through a pointer: to arm-pmu's handler, and to its `start`.
-RELAY = re.compile(r".*chained\d+handle_rest|pmi_event_start")
+RELAY = re.compile(r"pmi_relay$|pmi_event_start")
 #: Where the stand-in's panics begin and end. The kernel's own `core` is outside the module.
 PANIC = re.compile(r".*4core9panicking|.*rust_begin_unwind|pmi_glue_bug")
 

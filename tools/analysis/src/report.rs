@@ -193,7 +193,7 @@ impl Grouping<'_> {
             Mode::User | Mode::Kernel => row.host += entry.weight,
             Mode::GuestUser => row.guest_user += entry.weight,
             Mode::GuestKernel => row.guest_kernel += entry.weight,
-            Mode::Guest => {}
+            Mode::GuestOrEntry | Mode::Guest => {}
         }
         if let Some(window) = &entry.window {
             let opened = self.profile.frames(window.opened_at, self.detail);

@@ -25,6 +25,8 @@ pub struct Config {
     pub jitter: bool,
     /// Walk frame pointers.
     pub stacks: bool,
+    /// Tell a guest from the host's code that enters and leaves it, with a counter that is spare.
+    pub split_guests: bool,
     /// The most frames in a stack.
     pub stack_depth: Option<u32>,
     /// The length of a window, in the first event's events.
@@ -63,7 +65,8 @@ impl Config {
             flags: flag(self.on_exec, abi::PMI_CONFIG_ON_EXEC)
                 | flag(self.frequency, abi::PMI_CONFIG_FREQUENCY)
                 | flag(self.jitter, abi::PMI_CONFIG_JITTER)
-                | flag(self.stacks, abi::PMI_CONFIG_STACKS),
+                | flag(self.stacks, abi::PMI_CONFIG_STACKS)
+                | flag(self.split_guests, abi::PMI_CONFIG_SPLIT_GUESTS),
             source: if self.pcsr {
                 abi::PMI_SOURCE_PCSR
             } else {
@@ -111,6 +114,7 @@ impl From<&pmi_config> for Config {
             frequency: raw.flags & abi::PMI_CONFIG_FREQUENCY != 0,
             jitter: raw.flags & abi::PMI_CONFIG_JITTER != 0,
             stacks: raw.flags & abi::PMI_CONFIG_STACKS != 0,
+            split_guests: raw.flags & abi::PMI_CONFIG_SPLIT_GUESTS != 0,
             stack_depth: given(raw.stack_depth),
             window: given(raw.window),
             max_overhead: given(raw.max_overhead),

@@ -70,23 +70,26 @@ pub enum Mode {
     GuestUser,
     /// A KVM guest's kernel.
     GuestKernel,
+    /// A guest, or the host's code that enters and leaves it: no counter was spare to tell.
+    GuestOrEntry,
 }
 
 impl Mode {
-    /// `user`, `kernel`, `guest-user` or `guest-kernel`.
+    /// `user`, `kernel`, `guest-user`, `guest-kernel` or `guest-or-entry`.
     pub fn name(self) -> &'static str {
         match self {
             Self::User => "user",
             Self::Kernel => "kernel",
             Self::GuestUser => "guest-user",
             Self::GuestKernel => "guest-kernel",
+            Self::GuestOrEntry => "guest-or-entry",
         }
     }
 
     /// Whether the PC is an address in a guest.
     #[inline]
     pub fn is_guest(self) -> bool {
-        matches!(self, Self::GuestUser | Self::GuestKernel)
+        !matches!(self, Self::User | Self::Kernel)
     }
 }
 
@@ -235,6 +238,7 @@ impl<'a> Sample<'a> {
                 abi::PMI_MODE_KERNEL => Mode::Kernel,
                 abi::PMI_MODE_GUEST_USER => Mode::GuestUser,
                 abi::PMI_MODE_GUEST_KERNEL => Mode::GuestKernel,
+                abi::PMI_MODE_GUEST_OR_ENTRY => Mode::GuestOrEntry,
                 _ => return Err(DecodeError::Mode(raw.header.mode)),
             },
             time: raw.time,

@@ -41,6 +41,8 @@ pub struct Metadata {
     pub frequency: bool,
     /// Whether periods were randomised.
     pub jitter: bool,
+    /// Whether the module told guests from the host's code that enters and leaves them.
+    pub split_guests: bool,
     /// The most frames in a stack; `None` without stacks.
     pub stack_depth: Option<u32>,
     /// The length of a window, in the first event's events.
@@ -77,6 +79,7 @@ impl Metadata {
             events: config.events.iter().map(Event::from).collect(),
             frequency: config.frequency || config.pcsr,
             jitter: config.jitter,
+            split_guests: config.split_guests,
             stack_depth: config.stack_depth.filter(|_| config.stacks),
             window: config.window,
             max_overhead: config.max_overhead,

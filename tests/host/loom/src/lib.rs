@@ -5,18 +5,17 @@
 #![cfg(test)]
 #![allow(dead_code)]
 
-#[path = "../../../../src/abi.rs"]
-mod abi;
-#[path = "../../../../src/record.rs"]
-mod record;
-#[path = "../../../../src/ring.rs"]
-mod ring;
+#[path = "../../../../src"]
+mod module {
+    pub(crate) mod abi;
+    pub(crate) mod ring;
+}
 
 use abi::{PMI_RECORD_LOST, PMI_RECORD_SAMPLE};
 use atomic::AtomicU64;
 use loom::{cell::UnsafeCell, sync::atomic, sync::Arc, thread};
-use record::Header;
-use ring::{Storage, Writer};
+use module::{abi, ring};
+use ring::{record::Header, Storage, Writer};
 
 /// Two samples fill it, and the third wraps.
 const WORDS: u64 = 16;

@@ -1,46 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The module's portable files under their own names, and in `checks`, their tests.
+//! The module's portable files under their own paths, and in `checks`, their tests.
 
 #![cfg(test)]
 #![allow(dead_code)]
 
 use std::sync::atomic;
 
-#[path = "../../../../src/abi.rs"]
-mod abi;
-#[path = "../../../../src/clock.rs"]
-mod clock;
-#[path = "../../../../src/config.rs"]
-mod config;
-#[path = "../../../../src/sampler/exclusive.rs"]
-mod exclusive;
-#[path = "../../../../src/frame_list.rs"]
-mod frame_list;
-#[path = "../../../../src/governor.rs"]
-mod governor;
-#[path = "../../../../src/parameters.rs"]
-mod parameters;
-#[path = "../../../../src/record.rs"]
-mod record;
-#[path = "../../../../src/ring.rs"]
-mod ring;
+#[path = "../../../../src"]
+mod module {
+    pub(crate) mod abi;
+    pub(crate) mod parameters;
+    pub(crate) mod ring;
 
-#[path = "../../../../src/arch"]
-mod arch {
-    pub(crate) mod amu;
-    pub(crate) mod pc_sample;
-    pub(crate) mod pmu;
-    pub(crate) mod pstate;
+    pub(crate) mod amu {
+        pub(crate) mod registers;
+    }
+
+    pub(crate) mod arch {
+        pub(crate) mod pmu;
+        pub(crate) mod pstate;
+    }
+
+    pub(crate) mod overflow {
+        pub(crate) mod governor;
+
+        pub(crate) mod delivery {
+            pub(crate) mod dispatch;
+        }
+
+        pub(crate) mod probe {
+            pub(crate) mod trial;
+        }
+
+        pub(crate) mod sampler {
+            pub(crate) mod exclusive;
+        }
+    }
+
+    pub(crate) mod pcsr {
+        pub(crate) mod parameter;
+        pub(crate) mod registers;
+    }
+
+    pub(crate) mod stream {
+        pub(crate) mod config;
+        pub(crate) mod rate;
+    }
 }
+
+use module::{abi, amu, arch, overflow, parameters, pcsr, ring, stream};
 
 mod checks {
     mod amu;
     mod clock;
     mod config;
+    mod dispatch;
     mod exclusive;
     mod governor;
     mod pc_sample;
     mod pmu;
+    mod rate;
     mod ring;
+    mod trial;
 }

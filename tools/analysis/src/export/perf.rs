@@ -322,7 +322,7 @@ impl<'a, W: Write> Records<'a, W> {
             Mode::User => MISC_USER,
             Mode::Kernel => MISC_KERNEL,
             Mode::GuestUser => MISC_GUEST_USER,
-            Mode::GuestKernel | Mode::Guest => MISC_GUEST_KERNEL,
+            Mode::GuestKernel | Mode::GuestOrEntry | Mode::Guest => MISC_GUEST_KERNEL,
         };
         self.finish(RECORD_SAMPLE, misc)
     }

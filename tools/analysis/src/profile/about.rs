@@ -24,7 +24,7 @@ pub struct About {
     pub has_stacks: bool,
     /// Whether the first event's samples close windows.
     pub has_windows: bool,
-    /// Whether a guest-only counter splits each of the first event's samples.
+    /// Whether a guest-only counter told every guest's sample from its host's.
     pub splits_guests: bool,
     pub(crate) metadata: Metadata,
     pub(crate) companions: Vec<Event>,
@@ -53,7 +53,7 @@ impl About {
             companions: metadata.companions().cloned().collect(),
             has_stacks: metadata.stack_depth.is_some(),
             has_windows: metadata.window.is_some(),
-            splits_guests: guest_count_index.is_some(),
+            splits_guests: metadata.split_guests || guest_count_index.is_some(),
             guest_count_index,
             metadata: metadata.clone(),
             first_time: u64::MAX,
@@ -63,6 +63,7 @@ impl About {
 
     pub(super) fn add(&mut self, sample: &Sample) {
         self.samples += 1;
+        self.splits_guests &= sample.mode != pmi_recording::Mode::GuestOrEntry;
         self.throttled += u64::from(sample.throttled());
         self.skid += u64::from(sample.skid);
         self.first_time = self.first_time.min(sample.time);

@@ -97,6 +97,10 @@ impl Profile {
         let own = |address| match context.mode {
             Mode::User => user(address),
             Mode::Kernel => kernel(address),
+            Mode::GuestOrEntry => Location {
+                place: Place::GuestOrEntry,
+                address: 0,
+            },
             _ => Location {
                 place: Place::Guest(context.process),
                 address,

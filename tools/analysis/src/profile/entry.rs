@@ -13,6 +13,7 @@ pub(crate) enum Mode {
     Kernel,
     GuestUser,
     GuestKernel,
+    GuestOrEntry,
     Guest,
 }
 
@@ -23,6 +24,7 @@ impl Mode {
             Self::Kernel => "kernel",
             Self::GuestUser => "guest-user",
             Self::GuestKernel => "guest-kernel",
+            Self::GuestOrEntry => "guest-or-entry",
             Self::Guest => "guest",
         }
     }
@@ -39,6 +41,7 @@ impl From<pmi_recording::Mode> for Mode {
             pmi_recording::Mode::Kernel => Self::Kernel,
             pmi_recording::Mode::GuestUser => Self::GuestUser,
             pmi_recording::Mode::GuestKernel => Self::GuestKernel,
+            pmi_recording::Mode::GuestOrEntry => Self::GuestOrEntry,
         }
     }
 }
@@ -54,6 +57,8 @@ pub(crate) enum Place {
     WorldSwitch,
     /// A guest that was counted, but never sampled.
     UnsampledGuest,
+    /// A guest or the host's code around it, which only a spare counter tells apart.
+    GuestOrEntry,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]

@@ -3,9 +3,10 @@
 //! Finds the VMs, and corrects the split between each and its host.
 //!
 //! Interrupts are masked while the host enters and leaves a guest. An overflow there is taken
-//! late, with the guest's PC, so samples alone flatter a guest that exits often. `record --guest`
-//! counts the guest's part of every period, and that count is what a VM's guest PCs share.
-//! What they lose is host work with no PC, and gets a row that says so.
+//! late, with the guest's PC, so samples alone flatter a guest that exits often. The module
+//! mends that by default. With `record --guest` it does not, and each sample carries the guest's
+//! part of its period. That count is then what a VM's guest PCs share. What they lose is host work
+//! with no PC, and gets a row that says so.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -36,7 +37,7 @@ impl Profile {
                 self.notice_vm(context);
             }
         }
-        if self.about.splits_guests {
+        if self.about.guest_count_index.is_some() {
             for (process, shares) in self.shares() {
                 self.correct(process, &shares);
             }

@@ -73,7 +73,9 @@ impl Profile {
                     .find(|name| vm.is_called(name), location.address)?;
                 Some((file.binary()?.clone(), location.address))
             }
-            Place::Unmapped | Place::WorldSwitch | Place::UnsampledGuest => None,
+            Place::Unmapped | Place::WorldSwitch | Place::UnsampledGuest | Place::GuestOrEntry => {
+                None
+            }
         }
     }
 
@@ -108,6 +110,10 @@ impl Profile {
             Place::WorldSwitch => Frame {
                 function: "[entering and leaving guests]".into(),
                 ..Frame::unnamed(kernel::IMAGE, None)
+            },
+            Place::GuestOrEntry => Frame {
+                function: "[guest or entry]".into(),
+                ..Frame::unnamed("[guest or entry]", None)
             },
             Place::UnsampledGuest => Frame {
                 function: "[guest]".into(),

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use anyhow::{anyhow, Error};
 use pmi_processes::UNKNOWN;
 
-use crate::profile::{Entry, Frame, Profile, Vm};
+use crate::profile::{Entry, Frame, Mode, Profile, Vm};
 
 /// A property of a sample.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -155,9 +155,11 @@ impl Filter {
         self.wanted.iter().any(|wanted| match (self.key, value) {
             (Key::Symbol, _) => is_function(&text, wanted),
             (Key::Dso, _) => text == *wanted || file_name(&text) == wanted,
-            (Key::Mode, _) => text
-                .to_ascii_lowercase()
-                .starts_with(&wanted.to_ascii_lowercase()),
+            (Key::Mode, _) => {
+                let is_guest = text.starts_with("guest") && text != Mode::GuestOrEntry.name();
+                text.eq_ignore_ascii_case(wanted)
+                    || (is_guest && wanted.eq_ignore_ascii_case("guest"))
+            }
             (Key::Cgroup, _) => is_within(&text, wanted),
             (_, Value::Vm(Some(vm))) => vm.is_called(wanted),
             (_, Value::Number(Some(number))) => wanted.trim().parse() == Ok(*number),

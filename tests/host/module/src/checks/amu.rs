@@ -2,7 +2,7 @@
 
 //! Reading the AMU, against a model that fails where the hardware would fault. QEMU has no AMU.
 
-use crate::arch::amu::{read, Register, Registers};
+use crate::amu::registers::{read, Register, Registers};
 
 #[derive(Clone, Debug, Default)]
 struct Model {

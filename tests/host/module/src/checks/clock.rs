@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-use crate::clock::Clock;
+use crate::ring::clock::Clock;
 
 /// Reads the clock as the sampler does. `stolen` passes between the two readings of an anchor.
 fn read(clock: &mut Clock, hertz: u64, ns: &mut u64, stolen: u64) -> u64 {

@@ -2,9 +2,9 @@
 
 use crate::{
     abi::*,
-    config::{Config, CpuSet, Invalid},
-    governor::Rate,
     parameters::{default_request, delivery, Method},
+    stream::config::{Config, CpuSet, Invalid},
+    stream::rate::Rate,
 };
 
 fn validate(change: impl FnOnce(&mut pmi_config)) -> Result<Config, Invalid> {
@@ -50,7 +50,7 @@ fn periods_are_honoured_or_refused_and_never_cut() {
 #[test]
 fn each_rule_is_enforced() {
     let breaches: &[fn(&mut pmi_config)] = &[
-        |r| r.flags = 0x10,
+        |r| r.flags = 1 << 31,
         |r| r.flags = PMI_CONFIG_ON_EXEC,
         |r| r.source = 2,
         |r| r.nr_events = 0,

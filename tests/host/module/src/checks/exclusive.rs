@@ -2,7 +2,7 @@
 
 //! Runs an atomic increment on a model CPU whose interrupts clear the exclusive monitor.
 
-use crate::exclusive::{Code, Stepper, SHORT_PERIOD};
+use crate::overflow::sampler::exclusive::{Code, Stepper, SHORT_PERIOD};
 
 const NOP: u32 = 0xd503_201f;
 const LDXR: u32 = 0xc85f_7c20;

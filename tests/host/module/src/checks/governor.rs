@@ -2,7 +2,11 @@
 
 use crate::{
     abi::PMI_MAX_PERIOD,
-    governor::{Governor, Interval, Rate},
+    overflow::governor::{
+        cost::{Speed, Work},
+        Governor, Interval,
+    },
+    stream::rate::Rate,
 };
 
 const COST: u64 = 700;
@@ -16,6 +20,7 @@ fn interval(governor: &Governor, ns_per_event: u64) -> Interval {
         overflows,
         busy_ns: overflows * COST,
         unbroken: true,
+        sharers: 1,
     }
 }
 
@@ -36,12 +41,69 @@ fn it_holds_any_share() {
 }
 
 #[test]
+fn events_on_one_cpu_together_keep_within_the_largest_share() {
+    for shares in [[25; 7].as_slice(), &[5, 25], &[10, 50, 50]] {
+        let new = |&share| Governor::new(Rate::Period(100), 100, share, None);
+        let mut governors: Vec<Governor> = shares.iter().map(new).collect();
+        let mut total = 0.0;
+        for _ in 0..30 {
+            // The program gets a millisecond, with an event each nanosecond.
+            let overflows = |governor: &Governor| 1_000_000 / u64::from(governor.period());
+            let busy_ns: u64 = governors.iter().map(|g| overflows(g) * COST).sum();
+            for governor in &mut governors {
+                governor.review(&Interval {
+                    ns: 1_000_000 + busy_ns,
+                    overflows: overflows(governor),
+                    busy_ns: overflows(governor) * COST,
+                    unbroken: true,
+                    sharers: shares.len() as u32,
+                });
+            }
+            total = 100.0 * busy_ns as f64 / (1_000_000 + busy_ns) as f64;
+        }
+        let mean = f64::from(shares.iter().sum::<u32>()) / shares.len() as f64;
+        assert!((total - mean).abs() < 1.0, "{total}% for {shares:?}");
+    }
+}
+
+#[test]
+fn the_share_holds_at_another_clock_rate_than_the_probes() {
+    // A sample takes `COST` at the highest rate, which the kernel calls 1024.
+    for (probed, now) in [(256, 1024), (1024, 300), (400, 400)] {
+        let cost_at = |speed: u32| COST * 1024 / u64::from(speed);
+        let speed = Speed::new(cost_at(probed), 0, None, probed);
+        let mut governor = Governor::new(Rate::Period(1), 1, 25, None);
+        let mut share = 0.0;
+        for _ in 0..30 {
+            let each = u64::from(governor.period()) + cost_at(now);
+            let plain = 1_000_000 / each;
+            let work = Work {
+                plain,
+                ..Default::default()
+            };
+            governor.review(&Interval {
+                ns: plain * each,
+                overflows: plain,
+                busy_ns: speed.ns(&work, now),
+                unbroken: true,
+                sharers: 1,
+            });
+            share = 100.0 * cost_at(now) as f64 / each as f64;
+        }
+        assert!(
+            (share - 25.0).abs() < 0.5,
+            "{share}% at {now}, probed at {probed}"
+        );
+    }
+}
+
+#[test]
 fn it_narrows_again_when_the_event_gets_rare() {
     let mut governor = Governor::new(Rate::Period(100), 100, 25, None);
     settle(&mut governor, 1);
     assert!(governor.period() > 2000);
     settle(&mut governor, 1000);
-    assert_eq!((governor.period(), governor.is_steady()), (100, true));
+    assert_eq!((governor.period(), !governor.is_throttling()), (100, true));
 }
 
 #[test]
@@ -72,6 +134,7 @@ fn time_off_the_cpu_does_not_shorten_the_period() {
         overflows: 1,
         busy_ns: COST,
         unbroken: false,
+        sharers: 1,
     });
     assert_eq!(governor.period(), 1_000_000);
 }
@@ -114,6 +177,7 @@ fn no_input_makes_it_panic_or_leave_the_range() {
                 overflows: wild(),
                 busy_ns: wild(),
                 unbroken: true,
+                sharers: 1,
             });
             governor.crowded(ordinal, wild() as u32);
             assert!((1..=PMI_MAX_PERIOD).contains(&governor.next_period()));

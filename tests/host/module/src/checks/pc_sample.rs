@@ -2,8 +2,8 @@
 
 //! Polling a core's frames, against a model that fails where the hardware could hang or lie.
 
-use crate::arch::pc_sample::{Frame, Host, Miss, Sample, Watch};
-use crate::frame_list::{parse, Entry};
+use crate::pcsr::parameter::{parse, Entry};
+use crate::pcsr::registers::{Frame, Host, Miss, Sample, Watch};
 use std::cell::RefCell;
 
 const USER: u64 = 0x0000_aaaa_bbbb_cccc;

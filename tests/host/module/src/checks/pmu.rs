@@ -2,10 +2,12 @@
 
 //! The counters' rules, against a register model. QEMU has no `PMZR_EL0`.
 
-use crate::arch::pmu::{CommonEvents, Registers, Version};
+use crate::arch::pmu::{reenable, CommonEvents, Registers, Version};
 
 struct Model {
     has_pmzr: bool,
+    is_at_el2: bool,
+    enabled: u64,
     /// Thirty-one event counters, then the cycle counter and the instruction counter.
     counters: [u64; 33],
     accesses: u32,
@@ -19,11 +21,36 @@ impl Registers for Model {
 
     fn write_pmzr(&mut self, mask: u64) {
         assert!(self.has_pmzr, "PMZR_EL0 is undefined here");
+        assert!(self.is_at_el2, "this traps to a hypervisor that dies of it");
         assert_eq!(mask >> 33, 0, "these bits are reserved");
         self.accesses += 1;
         (0..33)
             .filter(|n| mask >> n & 1 != 0)
             .for_each(|n| self.counters[n] = 0);
+    }
+
+    fn read_pmcntenset(&self) -> u64 {
+        self.enabled
+    }
+
+    fn write_pmcntenset(&mut self, mask: u64) {
+        self.enabled |= mask;
+    }
+
+    fn is_at_el2(&self) -> bool {
+        self.is_at_el2
+    }
+}
+
+impl Model {
+    fn new(has_pmzr: bool, is_at_el2: bool) -> Self {
+        Self {
+            has_pmzr,
+            is_at_el2,
+            enabled: 0b01,
+            counters: [7; 33],
+            accesses: 0,
+        }
     }
 }
 
@@ -40,11 +67,7 @@ fn opening_a_window_zeroes_our_counters_and_leaves_perfs() {
     ] {
         for _ in 0..200 {
             let mask = random.u64(1..1 << 33);
-            let mut model = Model {
-                has_pmzr,
-                counters: [7; 33],
-                accesses: 0,
-            };
+            let mut model = Model::new(has_pmzr, true);
             Version(version).zero(&mut model, mask);
             assert_eq!(
                 model.counters,
@@ -53,6 +76,20 @@ fn opening_a_window_zeroes_our_counters_and_leaves_perfs() {
             assert_eq!(model.accesses, if has_pmzr { 1 } else { mask.count_ones() });
         }
     }
+}
+
+#[test]
+fn a_kernel_at_el1_zeroes_without_pmzr() {
+    let mut model = Model::new(true, false);
+    Version(9).zero(&mut model, 0b101);
+    assert_eq!(model.counters[..4], [0, 7, 0, 7]);
+}
+
+#[test]
+fn reenabling_starts_no_counter_that_perf_has_stopped() {
+    let mut model = Model::new(false, false);
+    reenable(&mut model, 0b11);
+    assert_eq!(model.enabled, 0b01);
 }
 
 #[test]

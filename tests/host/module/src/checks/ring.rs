@@ -3,7 +3,7 @@
 use crate::{
     abi::*,
     atomic::{AtomicU64, Ordering::Relaxed},
-    record::{Header, Sample, MAX_WORDS},
+    ring::record::{Header, Sample, MAX_WORDS},
     ring::{consume, fill, peek, Appended, Storage, Writer},
 };
 use std::cell::RefCell;

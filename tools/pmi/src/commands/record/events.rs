@@ -24,7 +24,7 @@ pub(super) struct EventFlags {
     #[arg(long, value_name = "EVENTS")]
     companion: Vec<String>,
 
-    /// Spend a counter on splitting each sample exactly between host and guest
+    /// Give each sample the number of its events that were in a guest
     #[arg(long)]
     guest: bool,
 
@@ -63,9 +63,15 @@ impl EventFlags {
             [] => Ok(Vec::new()),
             _ => catalog.parse(&lists.join(",")),
         };
-        let (mut sampled, companions) = (parse(&self.event)?, parse(&self.companion)?);
+        let (mut sampled, mut companions) = (parse(&self.event)?, parse(&self.companion)?);
         if sampled.is_empty() {
             sampled.push(catalog.parse_one("cycles")?);
+        }
+        if config.window.is_some() {
+            sampled
+                .iter_mut()
+                .chain(&mut companions)
+                .for_each(default_to_user);
         }
         for spec in sampled.iter().chain(&companions) {
             let foreign = clusters
@@ -81,6 +87,15 @@ impl EventFlags {
             companions,
             guest: self.guest,
         })
+    }
+}
+
+/// In the kernel, a short window would count little but our own interrupt.
+fn default_to_user(spec: &mut Spec) {
+    let (name, modifiers) = spec.name.split_once(':').unwrap_or((&spec.name, ""));
+    if !modifiers.contains(['u', 'k', 'h']) {
+        spec.exclude_kernel = true;
+        spec.name = format!("{name}{}", spec.modifiers());
     }
 }
 

@@ -71,7 +71,8 @@ pub struct Sampling {
     #[arg(long)]
     jitter: bool,
 
-    /// End each period with a window of N events, in which the companions are counted
+    /// End each period with a window of N events, in which the companions are counted; events
+    /// without :u or :k then count user code only
     #[arg(long, value_name = "N", value_parser = up_to(abi::PMI_MAX_PERIOD))]
     window: Option<u32>,
 
@@ -177,6 +178,8 @@ impl Sampling {
         };
         let period = self.count.or(self.freq).unwrap_or(rate);
         config.events = events.iter().map(|event| event.to_raw(period)).collect();
+        // With --guest, the reader does the splitting, by each sample's count.
+        config.split_guests = !config.pcsr && events.iter().all(|event| event.role != Role::Guest);
         let source = Box::new(DeviceSource::new(device.configure(&config)?)?);
         let mut session = Session::new(vec![source], &Target::from(&config), options)?;
 

@@ -111,7 +111,7 @@ pub struct Filters {
         value_delimiter = ',',
         ignore_case = true
     )]
-    #[arg(value_parser = ["user", "kernel", "guest", "guest-user", "guest-kernel"])]
+    #[arg(value_parser = ["user", "kernel", "guest", "guest-user", "guest-kernel", "guest-or-entry"])]
     mode: Vec<String>,
     /// Only these VMs, by name or pid
     #[arg(long, value_name = "VM,...", value_delimiter = ',')]

@@ -30,7 +30,9 @@ pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Resul
     if profile.has_guests() {
         lines.push(String::from(match about.splits_guests {
             true => "Guests: split from the host by a guest-only counter.",
-            false => "Guests: the split from the host is rough; `pmi record --guest` counts it.",
+            false => {
+                "Guests: the split from the host is rough, as no counter was spare to count it."
+            }
         }));
     }
     lines.extend(

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! perf's overflow callbacks: one that is all of `delivery=perf`, and one that catches the overflows
+//! that arm-pmu's handler gets to before ours.
+
+use crate::{
+    overflow::sampler::{self, period, Sampler},
+    parameters::Method,
+    sys::perf::{Callback, Called, Overflowed, RawEvent, RawRegisters, RawSample},
+};
+
+// SAFETY: The function only makes a `Called<Sampler>` of its arguments, and has no other use.
+const ALONE: Callback<Sampler> = unsafe { Callback::new(on_overflow) };
+// SAFETY: As for `ALONE`.
+pub(super) const RELAYED: Callback<Sampler> = unsafe { Callback::new(on_relayed) };
+
+/// The callback for counters on a line that `method` serves.
+pub(crate) fn of(method: Method) -> &'static Callback<Sampler> {
+    match method {
+        Method::Perf => &ALONE,
+        Method::Shared | Method::Chained => &RELAYED,
+    }
+}
+
+/// The callback where we have no handler of our own.
+///
+/// # Safety
+///
+/// For perf to call, as a `Callback<Sampler>`.
+#[export_name = "pmi_overflow_callback"]
+unsafe extern "C" fn on_overflow(event: RawEvent, _: RawSample, registers: RawRegisters) {
+    // SAFETY: These are perf's arguments, and the token ends with this call.
+    serve(unsafe { Called::new(event, registers) });
+}
+
+/// The callback beside a handler of our own.
+///
+/// # Safety
+///
+/// As for [`on_overflow`].
+#[export_name = "pmi_relay_callback"]
+unsafe extern "C" fn on_relayed(event: RawEvent, _: RawSample, registers: RawRegisters) {
+    // SAFETY: These are perf's arguments, and the token ends with this call.
+    let mut called = unsafe { Called::<Sampler>::new(event, registers) };
+    let before = called
+        .event()
+        .state
+        .map_or(0, |sampler| sampler.overflows());
+    serve(called.reborrow());
+    let mut ours = called.event();
+    if let Some(sampler) = ours.state {
+        sampler.count_as_relayed(before);
+        // From now on arm-pmu leaves this counter to our handler.
+        let is_ours = sampler.method == Method::Shared && !ours.event.has_branch_users();
+        ours.event.set_foreign(is_ours);
+    }
+}
+
+#[inline(always)]
+fn serve(mut called: Called<'_, Sampler>) {
+    if serve_plain(called.event()).is_none() {
+        serve_rest(called);
+    }
+}
+
+#[inline(always)]
+fn serve_plain(ours: Overflowed<'_, Sampler>) -> Option<()> {
+    let Overflowed {
+        mut event,
+        tag,
+        state,
+        at,
+    } = ours;
+    if event.is_throttled() {
+        return None;
+    }
+    event.unthrottle();
+
+    // arm-pmu has added the counter up, and reloaded it for the same period less the skid.
+    let (weight, period) = (event.count(), event.period());
+    let skid = period.wrapping_sub(event.left()) as u32;
+    // Below two periods, the skid is as it seems and the weight has 32 bits.
+    if weight >> 1 >= period {
+        return None;
+    }
+    match state?.plain(tag, &event, weight as u32, skid, &at)? {
+        next if u64::from(next) == period => event.set_count(0),
+        next => event.load(next, 0),
+    }
+    Some(())
+}
+
+/// Apart from [`serve_plain`], so that the usual sample needs no stack frame.
+#[inline(never)]
+fn serve_rest(mut called: Called<'_, Sampler>) {
+    let mut ours = called.event();
+    let event = &mut ours.event;
+    event.unthrottle();
+    // arm-pmu does not shorten the new period by a skid of a whole period or more.
+    let (count, period) = (event.count(), event.period());
+    let beyond = count.saturating_sub(period::carried(event).wrapping_add(period));
+    let skid = match period.wrapping_sub(event.left()) {
+        0 if beyond >= period => beyond,
+        skid => skid,
+    };
+    sampler::serve(&mut ours, count, skid.try_into().unwrap_or(u32::MAX));
+}

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns one overflow into a record and the next period.
+//!
+//! This may run as an NMI: it takes no lock, and does not allocate, print or panic. The build
+//! checks that in the machine code.
+
+mod detail;
+mod exclusive;
+pub(super) mod guest;
+mod pace;
+pub(super) mod period;
+mod place;
+mod stack;
+mod window;
+
+use super::{
+    gauge::Gauges,
+    governor::{cost::Speed, phase::Phases, BURST},
+};
+use crate::{
+    abi::*,
+    arch::sysreg::{self, Timer},
+    parameters::Method,
+    ring::{
+        clock::Clock,
+        record::{Header, Sample, MAX_WORDS, SAMPLE_WORDS},
+    },
+    stream::{config::MAX_EVENTS, emit::Emitter},
+    sys::{
+        cgroup,
+        interrupted::Interrupted,
+        kvm,
+        perf::{Loaded, Overflowed},
+        time,
+    },
+};
+use kernel::{prelude::*, sync::Arc};
+use pace::Pace;
+use period::{Overflow, Reload};
+use place::Place;
+use window::Window;
+
+/// Serves any overflow, and reloads the counter. `count` is its total, which ends with the `skid`.
+#[inline(never)]
+pub(super) fn serve(ours: &mut Overflowed<'_, Sampler>, count: u64, skid: u32) {
+    let Overflowed {
+        event,
+        tag,
+        state,
+        at,
+    } = ours;
+    match state {
+        Some(sampler) => sampler.general(*tag, event, count, skid, at).apply(event),
+        // The task is on a CPU that its PMU has gained since the start.
+        None => period::park(event),
+    }
+}
+
+/// One stream's sampling on one CPU.
+pub(crate) struct Sampler {
+    emitter: Emitter,
+    clock: Clock,
+    paces: KBox<[Pace; MAX_EVENTS]>,
+    /// What serves this CPU's line.
+    pub(super) method: Method,
+    speed: Speed,
+    phases: Arc<[Phases; MAX_EVENTS]>,
+    window: Window,
+    /// Where a record with details is put together.
+    scratch: KBox<[u64; MAX_WORDS]>,
+}
+
+impl Sampler {
+    pub(super) fn new(
+        emitter: Emitter,
+        method: Method,
+        speed: Speed,
+        gauges: &Arc<Gauges>,
+        phases: &Arc<[Phases; MAX_EVENTS]>,
+    ) -> Result<Self> {
+        let pace = |index| Pace::new(&emitter, index, &speed, gauges);
+        Ok(Self {
+            clock: Clock::new(sysreg::ticks_per_second()),
+            paces: KBox::init(pin_init::init_array_from_fn(pace), GFP_KERNEL)?,
+            method,
+            speed,
+            phases: phases.clone(),
+            window: Window::default(),
+            scratch: KBox::init(pin_init::init_zeroed(), GFP_KERNEL)?,
+            emitter,
+        })
+    }
+
+    pub(super) fn overflows(&self) -> u64 {
+        self.emitter.accounts().overflows.get()
+    }
+
+    /// Notes that what was served since [`Self::overflows`] was `before` came through arm-pmu.
+    pub(super) fn count_as_relayed(&self, before: u64) {
+        let served = self.overflows().wrapping_sub(before);
+        self.emitter.accounts().relayed.add(served);
+    }
+
+    /// Serves the usual overflow, and returns the next period: 64-bit host code, a whole weight,
+    /// no details, room in the ring, and nothing to decide. Otherwise it changes nothing.
+    #[inline(always)]
+    pub(super) fn plain(
+        &mut self,
+        index: usize,
+        event: &Loaded<'_>,
+        weight: u32,
+        skid: u32,
+        at: &Interrupted<'_>,
+    ) -> Option<u32> {
+        let pace = &self.paces[index % MAX_EVENTS];
+        let pstate = at.registers.pstate();
+        let shortcut = if pstate.is_user() && !pstate.is_aarch32() {
+            &pace.user
+        } else if pstate.is_user() || kvm::has_vcpu_loaded(at) || at.is_idle() {
+            return None;
+        } else {
+            &pace.kernel
+        };
+        let time = self.clock.within(Timer::Virtual.ticks(), shortcut.span)?;
+        if event.note() != pace.plain_note || skid > pace.plain_skid {
+            return None;
+        }
+        let sample = |sequence| Sample {
+            header: shortcut.header,
+            time,
+            pc: at.registers.pc(),
+            ids: at.ids(),
+            period: weight,
+            sequence,
+            cgroup: cgroup::id_of(at),
+            vmid: 0,
+            skid: skid as u16,
+        };
+        let is_emitted = self.emitter.try_emit(index, sample);
+        is_emitted.then(|| pace.governor.period())
+    }
+
+    /// Serves any overflow of event `index`.
+    fn general(
+        &mut self,
+        index: usize,
+        event: &mut Loaded<'_>,
+        count: u64,
+        skid: u32,
+        at: &Interrupted<'_>,
+    ) -> Reload {
+        let index = index % MAX_EVENTS;
+        self.paces[index].enter(&self.emitter, period::is_irregular(event));
+        if !period::has_begun(event) {
+            let (first, flags) = self.paces[index].first_period();
+            let head_start = self.phases[index].head_start(first);
+            if let Some(reload) = period::begin(event, first, flags, head_start, count) {
+                return reload;
+            }
+        }
+
+        let overflow = Overflow::of(event, count, skid);
+        let (time, has_new_anchor) = self.time(kvm::host_timer(at));
+        let place = Place::of(at, &self.emitter.plan, index, event, &overflow);
+        let sequence = self.emitter.count_overflow();
+        let config = &self.emitter.plan.config;
+        let (window, cgroup) = (config.window, self.emitter.plan.cgroup.as_ref());
+
+        let mut opens_window = false;
+        let carry = if cgroup.is_some_and(|only| !only.holds(at)) {
+            detail::take_counts(event, config, &mut []);
+            self.emitter.filter();
+            0
+        } else if !place.mode.is_counted_by(&config.events[index]) {
+            // Skid took us out of the code that was asked for. Its events join the next sample.
+            self.emitter.filter();
+            overflow.weight
+        } else if window != 0 && overflow.flags & PMI_SAMPLE_WINDOW == 0 {
+            opens_window = true;
+            self.emitter.filter();
+            overflow.weight
+        } else {
+            let (words, flags) = self.add_details(index, event, &overflow, &place, at);
+            let header = Header::new(PMI_RECORD_SAMPLE, self.emitter.buffer.cpu, words);
+            let header = header.with_event(index).with_flags(flags);
+            self.record(index, header, time, sequence, &overflow, &place, at)
+        };
+
+        self.paces[index].count(&self.emitter, &overflow, &place, at);
+        self.review(time, has_new_anchor, event, at);
+        let (period, flags) = if opens_window {
+            self.window = Window::open(&place, overflow.weight, at);
+            detail::zero_counts(event, &self.emitter.plan.config);
+            let throttled = overflow.flags & PMI_SAMPLE_THROTTLED;
+            (window, PMI_SAMPLE_WINDOW | throttled)
+        } else {
+            self.paces[index].next_period(&place, carry != 0, at)
+        };
+        self.paces[index].update_shortcuts(self.clock.span());
+        Reload::new(period, flags, carry)
+    }
+
+    /// The time, and whether a millisecond has passed since this last said so.
+    fn time(&mut self, timer: Timer) -> (u64, bool) {
+        match self.clock.at(timer.ticks()) {
+            Some(time) => (time, false),
+            None => {
+                let (ns, ticks) = (time::monotonic_ns(), timer.ticks_in_order());
+                (self.clock.anchor(ns, ticks), true)
+            }
+        }
+    }
+
+    /// Lets each governor review, with a new anchor or after a burst of overflows.
+    fn review(&mut self, time: u64, is_due: bool, event: &Loaded<'_>, at: &Interrupted<'_>) {
+        let sampled = self.emitter.plan.config.sampled();
+        for pace in self.paces.iter_mut().take(sampled) {
+            pace.catch_up(&self.emitter);
+            if is_due || pace.has_had_burst() {
+                pace.review(time, &self.emitter.plan, &self.speed, event, at);
+                pace.update_shortcuts(self.clock.span());
+            }
+            // The plain path counts nothing that could end a burst, but it does check for room.
+            if pace.governor.is_watchful() {
+                self.emitter.limit_room(BURST as usize);
+            }
+        }
+    }
+
+    /// Puts any details behind the sample. Returns the whole record's words, and its flags.
+    #[inline]
+    fn add_details(
+        &mut self,
+        index: usize,
+        event: &mut Loaded<'_>,
+        overflow: &Overflow,
+        place: &Place,
+        at: &Interrupted<'_>,
+    ) -> (usize, u32) {
+        let config = &self.emitter.plan.config;
+        if !detail::is_wanted(config) {
+            return (SAMPLE_WORDS, 0);
+        }
+        let timer = kvm::host_timer(at);
+        let began = timer.ticks();
+        let window = self.window.close(overflow, place, at);
+        let written = detail::write(
+            &mut self.scratch,
+            config,
+            event,
+            overflow,
+            window,
+            place,
+            at,
+        );
+        let ticks = timer.ticks_in_order().wrapping_sub(began);
+        self.paces[index % MAX_EVENTS].spent_on_details(self.clock.duration(ticks));
+        written
+    }
+
+    /// Writes a sample. Returns the part of the weight that it could not hold.
+    #[expect(clippy::too_many_arguments, reason = "each is a part of the sample")]
+    #[inline]
+    fn record(
+        &mut self,
+        index: usize,
+        header: Header,
+        time: u64,
+        sequence: u32,
+        overflow: &Overflow,
+        place: &Place,
+        at: &Interrupted<'_>,
+    ) -> u64 {
+        let period = u32::try_from(overflow.weight).unwrap_or(u32::MAX);
+        let namespace = self.emitter.plan.opener.namespace.as_ref();
+        let sample = Sample {
+            header: header
+                .with_mode(place.mode as u32)
+                .with_flags(place.flags | overflow.flags & !PMI_SAMPLE_WINDOW),
+            time,
+            pc: place.pc,
+            ids: namespace.map_or_else(|| at.ids(), |inner| inner.ids(at)),
+            period,
+            sequence,
+            cgroup: cgroup::id_of(at),
+            vmid: place.vmid,
+            skid: u16::try_from(overflow.skid).unwrap_or(u16::MAX),
+        };
+        if let Some(front) = self.scratch.first_chunk_mut() {
+            *front = sample.words();
+        }
+        let record = self.scratch.get(..header.size() as usize / 8);
+        self.emitter.emit(index, record.unwrap_or(&[]), time);
+        overflow.weight.wrapping_sub(period.into())
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        for pace in self.paces.iter_mut() {
+            pace.catch_up(&self.emitter);
+        }
+    }
+}

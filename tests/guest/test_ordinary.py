@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Ordinary workloads with default flags: their shares, their total weight and the rate achieved.
+
+The oracles are the known lengths of the workload's three functions, and perf stat.
+"""
+
+from collections import Counter
+
+import pytest
+from pytest import approx
+from support import namer
+
+HERTZ = 4000
+#: The default period, where a cycle is a nanosecond.
+PERIOD = 250_000
+FUNCTIONS = ("first", "second", "third")
+
+
+def brief(kind, periods):
+    """Children that live for so many periods, under a parent that has 40% of the work."""
+    life = int(periods * PERIOD)
+    return kind, max(200, int(400 / periods)), life * 2 // 3, life // 3, life * 2 // 3
+
+
+#: The arguments of `ordinary`.
+WORKLOADS = {
+    **{f"processes-{n}": brief("processes", n) for n in (0.25, 0.5, 1, 4)},
+    **{f"threads-{n}": brief("threads", n) for n in (0.25, 1, 4)},
+    "crowd": brief("crowd", 0.5),
+    "switches": ("switches", 15_000, 15_000, 10_000, 25_000),
+    "bursts": ("bursts", 300, 100_000, 70_000, 30_000),
+}
+TIDES = ("tides", 2, 30_000_000, 400_000, 10_000_000)
+
+
+def command(arguments):
+    return " ".join(map(str, ("ordinary", *arguments)))
+
+
+@pytest.fixture(scope="module")
+def run(guest):
+    # perf counts the very run that pmi samples, the way into our handler and out included.
+    script = [
+        f"pmi record -o {name} -- perf stat -x, -o {name}.count -e cycles:GH -- {command(work)}"
+        for name, work in WORKLOADS.items()
+    ]
+    bursts = command(WORKLOADS["bursts"])
+    script += [
+        f"pmi record -a -o system -- {bursts}",
+        # Emulated cycles go on in idle, unlike a real core's. User cycles show what hardware does.
+        f"pmi record -a -e cycles:u -o system-user -- {bursts}",
+        f"pmi record -e cycles:u -o tides -- {command(TIDES)}",
+    ]
+    return guest("\n".join(script), exact=True)
+
+
+def by_function(run, name):
+    function = namer(run, "ordinary")
+    samples = {key: [] for key in (*FUNCTIONS, None)}
+    pids = pids_of_the_workload(run, name)
+    for sample in run.dump(name).samples:
+        if sample["pid"] in pids:
+            samples.get(function(sample["pc"]), samples[None]).append(sample)
+    return samples
+
+
+def pids_of_the_workload(run, name):
+    records = run.dump(name).records
+    pids = {r["pid"] for r in records if r["type"] == "comm" and r["name"] == "ordinary"}
+    return pids | {r["pid"] for r in records if r["type"] == "fork" and r["parent_pid"] in pids}
+
+
+def weight(samples):
+    return sum(sample["period"] for sample in samples)
+
+
+def check_shares(samples, lengths):
+    total = sum(weight(samples[function]) for function in FUNCTIONS)
+    shares = [100 * weight(samples[function]) / total for function in FUNCTIONS]
+    print(f"shares {shares}")
+    assert shares == approx([100 * length / sum(lengths) for length in lengths], abs=3)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_each_function_gets_its_share(run, name):
+    check_shares(by_function(run, name), WORKLOADS[name][2:])
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_weights_add_up_to_the_count(run, name):
+    counted = int(run.text(f"{name}.count").split("\n")[2].split(",")[0])
+    sampled = sum(map(weight, by_function(run, name).values()))
+    print(f"weight {sampled / counted:.4f} of the count")
+    assert sampled == approx(counted, rel=0.03)
+    assert run.dump(name).summary["throttled"] == 0
+
+
+@pytest.mark.parametrize("name", [*WORKLOADS, "system", "system-user"])
+def test_the_rate_is_the_default_while_the_program_runs(run, name):
+    _, rounds, *lengths = WORKLOADS.get(name, WORKLOADS["bursts"])
+    samples = by_function(run, name)
+    rate = sum(len(samples[function]) for function in FUNCTIONS) / (rounds * sum(lengths) / 1e9)
+    print(f"{rate:.0f} Hz")
+    assert HERTZ / 2 < rate < HERTZ * 2
+    assert run.dump(name).summary["throttled"] == 0
+
+
+@pytest.mark.parametrize("name", ["system", "system-user"])
+def test_bursts_on_an_idle_machine_get_their_shares(run, name):
+    check_shares(by_function(run, name), WORKLOADS["bursts"][2:])
+
+
+def test_the_rate_follows_an_event_that_rises_and_falls(run):
+    samples = by_function(run, "tides")
+    check_shares(samples, TIDES[2:])
+    # In each round the event is a thousand times rarer for 0.4 s.
+    times = [sample["time"] for sample in run.dump("tides").samples]
+    tenths = Counter((time - times[0]) // 100_000_000 for time in times)
+    rates = [10 * tenths[tenth] for tenth in range(max(tenths))]
+    print(f"{rates} Hz")
+    assert sum(HERTZ / 2 < rate < HERTZ * 2 for rate in rates) >= len(rates) - 2 * TIDES[1]
+    assert max(rates) < HERTZ * 2
