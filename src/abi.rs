@@ -21,10 +21,13 @@ pub const PMI_MAX_PERIOD: u32 = 2147483647;
 pub const PMI_MAX_FREQUENCY: u32 = 1000000;
 pub const PMI_MAX_STACK_DEPTH: u32 = 127;
 pub const PMI_MAX_RECORD_SIZE: u32 = 1152;
+pub const PMI_MAX_CHAIN_DEPTH: u32 = 1024;
+pub const PMI_MAX_EXTENDED_SIZE: u32 = 8336;
 pub const PMI_MAX_RING_SIZE: u32 = 268435456;
 pub const PMI_DEFAULT_RING_SIZE: u32 = 1048576;
 pub const PMI_DEFAULT_OVERHEAD: u32 = 25;
 pub const PMI_DEFAULT_STACK_DEPTH: u32 = 64;
+pub const PMI_DEFAULT_CHAIN_DEPTH: u32 = 256;
 pub const PMI_DELIVERY_SHARED: u32 = 1;
 pub const PMI_DELIVERY_CHAINED: u32 = 2;
 pub const PMI_DELIVERY_PERF: u32 = 3;
@@ -48,6 +51,7 @@ pub const PMI_CONFIG_FREQUENCY: u32 = 2;
 pub const PMI_CONFIG_JITTER: u32 = 4;
 pub const PMI_CONFIG_STACKS: u32 = 8;
 pub const PMI_CONFIG_SPLIT_GUESTS: u32 = 16;
+pub const PMI_CONFIG_CHAINS: u32 = 32;
 pub const PMI_SOURCE_OVERFLOW: u32 = 0;
 pub const PMI_SOURCE_PCSR: u32 = 1;
 pub const PMI_STATE_NEW: u32 = 0;
@@ -87,7 +91,13 @@ pub const PMI_SAMPLE_AARCH32: u32 = 8;
 pub const PMI_SAMPLE_DETAIL: u32 = 16;
 pub const PMI_SAMPLE_WINDOW: u32 = 32;
 pub const PMI_SAMPLE_TRUNCATED: u32 = 64;
+pub const PMI_SAMPLE_EXTENDED: u32 = 128;
 pub const PMI_UNKNOWN_PID: u32 = 4294967295;
+pub const PMI_EXTENSION_CHAIN: u32 = 1;
+pub const PMI_END_ROOT: u32 = 0;
+pub const PMI_END_DEPTH: u32 = 1;
+pub const PMI_END_UNREADABLE: u32 = 2;
+pub const PMI_END_BAD_FRAME: u32 = 3;
 pub const PMI_STREAM_MAGIC: u32 = 1397312848;
 pub const PMI_MMAP_CPU_SHIFT: u32 = 30;
 pub const PMI_MMAP_DATA: u32 = 536870912;
@@ -284,6 +294,30 @@ pub struct pmi_detail {
     pub reserved: u8,
     pub window_length: u32,
     pub window_pc: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
+pub struct pmi_extension {
+    pub size: u16,
+    pub tag: u8,
+    pub value: u8,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
+pub struct pmi_chain {
+    pub extension: pmi_extension,
+    pub nr_kernel: u16,
+    pub nr_user: u16,
+    pub kernel_link: u64,
+    pub user_link: u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]

@@ -12,7 +12,7 @@ pub(crate) mod clock;
 pub(crate) mod record;
 
 use crate::{
-    abi::{PMI_MAX_RECORD_SIZE, PMI_RECORD_PADDING},
+    abi::{PMI_MAX_EXTENDED_SIZE, PMI_RECORD_PADDING},
     atomic::{AtomicU64, Ordering},
 };
 use core::ops::Deref;
@@ -210,7 +210,7 @@ pub(crate) fn peek(memory: &impl Storage, room: u64) -> Result<Option<Run>, Corr
     let mut length = 0;
     while length < piece {
         let size = Header(memory.read(index.wrapping_add(length))).size();
-        if size == 0 || size % 8 != 0 || size > (piece - length).min(PMI_MAX_RECORD_SIZE.into()) {
+        if size == 0 || size % 8 != 0 || size > (piece - length).min(PMI_MAX_EXTENDED_SIZE.into()) {
             return Err(Corrupt);
         }
         if length + size > room {

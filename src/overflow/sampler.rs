@@ -24,7 +24,7 @@ use crate::{
     parameters::Method,
     ring::{
         clock::Clock,
-        record::{Header, Sample, MAX_WORDS, SAMPLE_WORDS},
+        record::{Header, Sample, SAMPLE_WORDS},
     },
     stream::{config::MAX_EVENTS, emit::Emitter},
     sys::{
@@ -68,7 +68,7 @@ pub(crate) struct Sampler {
     phases: Arc<[Phases; MAX_EVENTS]>,
     window: Window,
     /// Where a record with details is put together.
-    scratch: KBox<[u64; MAX_WORDS]>,
+    scratch: KVec<u64>,
 }
 
 impl Sampler {
@@ -87,7 +87,7 @@ impl Sampler {
             speed,
             phases: phases.clone(),
             window: Window::default(),
-            scratch: KBox::init(pin_init::init_zeroed(), GFP_KERNEL)?,
+            scratch: KVec::from_elem(0, emitter.plan.config.sample_words(), GFP_KERNEL)?,
             emitter,
         })
     }

@@ -9,7 +9,7 @@ const _: () = assert!(cfg!(target_endian = "little"));
 pub(crate) const SAMPLE_WORDS: usize = size_of::<pmi_sample>() / 8;
 pub(crate) const DETAIL_WORDS: usize = size_of::<pmi_detail>() / 8;
 pub(crate) const LOST_WORDS: usize = size_of::<pmi_lost>() / 8;
-pub(crate) const MAX_WORDS: usize = PMI_MAX_RECORD_SIZE as usize / 8;
+pub(crate) const CHAIN_WORDS: usize = size_of::<pmi_chain>() / 8;
 
 /// A `pmi_header`.
 #[derive(Clone, Copy, Default)]
@@ -80,6 +80,13 @@ impl Sample {
 pub(crate) fn detail_words(detail: &pmi_detail) -> [u64; DETAIL_WORDS] {
     let counts = u32::from_le_bytes([detail.nr_counts, detail.nr_kernel, detail.nr_user, 0]);
     [pair(counts, detail.window_length), detail.window_pc]
+}
+
+pub(crate) fn chain_words(chain: &pmi_chain) -> [u64; CHAIN_WORDS] {
+    let pmi_extension { size, tag, value } = chain.extension;
+    let extension = u32::from(size) | u32::from(tag) << 16 | u32::from(value) << 24;
+    let lengths = u32::from(chain.nr_kernel) | u32::from(chain.nr_user) << 16;
+    [pair(extension, lengths), chain.kernel_link, chain.user_link]
 }
 
 pub(crate) fn lost_words(cpu: u32, time: u64, count: u64) -> [u64; LOST_WORDS] {

@@ -11,9 +11,13 @@ const CONFIG_FLAGS: u32 = PMI_CONFIG_ON_EXEC
     | PMI_CONFIG_FREQUENCY
     | PMI_CONFIG_JITTER
     | PMI_CONFIG_STACKS
-    | PMI_CONFIG_SPLIT_GUESTS;
+    | PMI_CONFIG_SPLIT_GUESTS
+    | PMI_CONFIG_CHAINS;
 pub(crate) const EXCLUDE_LEVELS: u32 = PMI_EVENT_EXCLUDE_USER | PMI_EVENT_EXCLUDE_KERNEL;
 pub(crate) const EXCLUDE_WORLDS: u32 = PMI_EVENT_EXCLUDE_HOST | PMI_EVENT_EXCLUDE_GUEST;
+
+/// The bytes of the largest sample, apart from its return addresses.
+const FIXED_BYTES: u32 = PMI_MAX_EXTENDED_SIZE - PMI_MAX_CHAIN_DEPTH * 8;
 
 /// The request breaks a rule of the ABI.
 #[derive(Debug, PartialEq)]
@@ -137,19 +141,25 @@ impl Config {
     }
 
     fn fill_sizes(&mut self, page_size: u32) -> Result<(), Invalid> {
-        let stacks = self.has(PMI_CONFIG_STACKS);
+        let (stacks, chains) = (self.has(PMI_CONFIG_STACKS), self.has(PMI_CONFIG_CHAINS));
         let wire = &mut self.wire;
         let ring = or_default(&mut wire.ring_size, PMI_DEFAULT_RING_SIZE);
         require(ring.is_power_of_two() && (page_size..=PMI_MAX_RING_SIZE).contains(&ring))?;
         require(or_default(&mut wire.wake_size, ring / 4) <= ring / 2)?;
         require(or_default(&mut wire.max_overhead, PMI_DEFAULT_OVERHEAD) <= 100)?;
-        if stacks {
-            require(
-                or_default(&mut wire.stack_depth, PMI_DEFAULT_STACK_DEPTH) <= PMI_MAX_STACK_DEPTH,
-            )
-        } else {
-            require(wire.stack_depth == 0)
-        }
+        // A ring must hold three of the largest sample.
+        let fitting = (ring / 3).saturating_sub(FIXED_BYTES) / 8;
+        let (default, most) = match (stacks, chains) {
+            (false, _) => return require(wire.stack_depth == 0 && !chains),
+            (true, false) => (PMI_DEFAULT_STACK_DEPTH, PMI_MAX_STACK_DEPTH),
+            (true, true) => (PMI_DEFAULT_CHAIN_DEPTH, PMI_MAX_CHAIN_DEPTH),
+        };
+        require(or_default(&mut wire.stack_depth, default.min(fitting)) <= most.min(fitting))
+    }
+
+    /// The words that any of the stream's samples fits in.
+    pub(crate) fn sample_words(&self) -> usize {
+        (FIXED_BYTES / 8 + self.stack_depth) as usize
     }
 
     pub(crate) fn has(&self, flag: u32) -> bool {

@@ -22,12 +22,15 @@
 #define PMI_MAX_FREQUENCY	1000000
 #define PMI_MAX_STACK_DEPTH	127
 #define PMI_MAX_RECORD_SIZE	1152
+#define PMI_MAX_CHAIN_DEPTH	1024		/* these two apply with PMI_CONFIG_CHAINS */
+#define PMI_MAX_EXTENDED_SIZE	8336
 #define PMI_MAX_RING_SIZE	0x10000000	/* 256 MiB a CPU */
 
 /* What a zero in struct pmi_config stands for */
 #define PMI_DEFAULT_RING_SIZE	0x100000
 #define PMI_DEFAULT_OVERHEAD	25
 #define PMI_DEFAULT_STACK_DEPTH	64
+#define PMI_DEFAULT_CHAIN_DEPTH	256		/* or as many as let the ring hold three samples */
 
 /* How an overflow reaches the sampler */
 #define PMI_DELIVERY_SHARED	1
@@ -97,6 +100,7 @@ struct pmi_event {
 #define PMI_CONFIG_JITTER	0x04	/* vary each period by up to a quarter */
 #define PMI_CONFIG_STACKS	0x08	/* walk frame pointers */
 #define PMI_CONFIG_SPLIT_GUESTS	0x10	/* tell a guest from the host's code that enters and leaves it */
+#define PMI_CONFIG_CHAINS	0x20	/* with PMI_CONFIG_STACKS: give stacks as struct pmi_chain */
 
 /* pmi_config.source */
 #define PMI_SOURCE_OVERFLOW	0
@@ -234,6 +238,7 @@ struct pmi_amu {
 #define PMI_SAMPLE_DETAIL	0x10	/* struct pmi_detail follows */
 #define PMI_SAMPLE_WINDOW	0x20	/* the sample closes a window */
 #define PMI_SAMPLE_TRUNCATED	0x40	/* the stack was deeper than stack_depth */
+#define PMI_SAMPLE_EXTENDED	0x80	/* extensions fill the rest of the record */
 
 /* A pid outside the opener's namespace, or one that the source cannot tell */
 #define PMI_UNKNOWN_PID		0xffffffff
@@ -272,6 +277,33 @@ struct pmi_detail {
 	__u8 reserved;
 	__u32 window_length;	/* events inside the window, skid included */
 	__u64 window_pc;	/* where it opened, in the same task and mode */
+};
+
+/* pmi_extension.tag. Each comes only when it is asked for. Skip tags that you do not know. */
+#define PMI_EXTENSION_CHAIN	1
+
+struct pmi_extension {
+	__u16 size;		/* of the whole extension; a multiple of 8 */
+	__u8 tag;
+	__u8 value;		/* its meaning depends on the tag */
+};
+
+/* The value of a chain: why the walk ended */
+#define PMI_END_ROOT		0	/* at the outermost frame */
+#define PMI_END_DEPTH		1	/* at stack_depth */
+#define PMI_END_UNREADABLE	2	/* at memory that is not resident */
+#define PMI_END_BAD_FRAME	3	/* at something that is no frame pointer, or in 32-bit code */
+
+/*
+ * Followed by the return addresses, as struct pmi_detail describes them. Where a function has no
+ * frame of its own, only the link register names its caller. Unwind tables tell whether it does.
+ */
+struct pmi_chain {
+	struct pmi_extension extension;
+	__u16 nr_kernel;
+	__u16 nr_user;
+	__u64 kernel_link;	/* x30 without its signature; 0 when there is none */
+	__u64 user_link;
 };
 
 struct pmi_lost {

@@ -331,6 +331,65 @@ static void pids_are_those_of_the_openers_namespace(void)
 	EQUAL(reap(pid), 0);
 }
 
+static uint64_t leaf_link, whole_chains;
+static unsigned int wanted_frames, wanted_end;
+
+/* It calls nothing, and so has no frame. */
+static __attribute__((noipa, target("omit-leaf-frame-pointer"))) void leaf(void)
+{
+	asm volatile("mov %0, x30" : "=r"(leaf_link));
+	spin(1000000);
+}
+
+static __attribute__((noipa)) void descend(int depth)
+{
+	if (depth)
+		descend(depth - 1);
+	else
+		leaf();
+	asm volatile("");
+}
+
+static void check_chain(const struct pmi_sample *sample)
+{
+	const struct pmi_detail *detail = (const void *)(sample + 1);
+	const struct pmi_chain *chain = (const void *)(detail + 1);
+	const __u64 *frames = (const void *)(chain + 1);
+	unsigned int recursive = 0;
+
+	CHECK(sample->header.flags & PMI_SAMPLE_EXTENDED && !detail->nr_user);
+	EQUAL(chain->extension.tag, PMI_EXTENSION_CHAIN);
+	EQUAL(sample->header.size, sizeof(*sample) + sizeof(*detail) + chain->extension.size);
+	EQUAL(chain->extension.size, sizeof(*chain) + 8 * chain->nr_user);
+	if (chain->user_link != leaf_link)
+		return;
+	while (recursive < chain->nr_user && frames[recursive] == frames[0])
+		recursive++;
+	whole_chains += recursive == wanted_frames && chain->extension.value == wanted_end;
+}
+
+static void chains_are_deep_and_have_the_link_register(void)
+{
+	static const struct {
+		unsigned int asked, frames, end;
+	} cases[] = { { PMI_MAX_CHAIN_DEPTH, 1000, PMI_END_ROOT }, { 0, 256, PMI_END_DEPTH } };
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		struct pmi_config config = user_cycles(20000);
+
+		config.flags = PMI_CONFIG_STACKS | PMI_CONFIG_CHAINS;
+		config.stack_depth = cases[i].asked;
+
+		int fd = started(config);
+
+		descend(1000);
+		stop(fd);
+		wanted_frames = cases[i].frames, wanted_end = cases[i].end, whole_chains = 0;
+		read_all(fd, check_chain);
+		BETWEEN(whole_chains, 49, 51);
+	}
+}
+
 int main(int, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -344,6 +403,7 @@ int main(int, char **argv)
 		SCENARIO(threads_and_children_are_followed_to_their_end),
 		SCENARIO(on_exec_leaves_out_what_comes_before),
 		SCENARIO(a_setuid_program_is_not_sampled_and_that_is_said),
+		SCENARIO(chains_are_deep_and_have_the_link_register),
 		SCENARIO(pids_are_those_of_the_openers_namespace),
 	};
 

@@ -76,7 +76,8 @@ static struct pmi_config nearly_valid_config(void)
 					    PMI_EVENT_EXCLUDE_HOST, PMI_EVENT_EXCLUDE_GUEST };
 
 	config.events[0].flags = filters[draw(COUNT(filters))];
-	config.flags = draw(2) * PMI_CONFIG_STACKS | draw(2) * PMI_CONFIG_JITTER;
+	config.flags = draw(2) * (PMI_CONFIG_STACKS | draw(2) * PMI_CONFIG_CHAINS) |
+		       draw(2) * PMI_CONFIG_JITTER | draw(2) * PMI_CONFIG_SPLIT_GUESTS;
 	config.ring_size = PAGE;
 	config.max_overhead = 2;
 	config.cpus[0] = draw(4) ? 1UL << draw(CPUS) : draw(1 << CPUS);

@@ -2,16 +2,28 @@
 
 //! What may follow a sample: its window, its companions' counts and its stack.
 
-use super::{period::Overflow, place::Place, stack, window::Closed};
+use super::{
+    period::Overflow,
+    place::Place,
+    stack::{self, Walked},
+    window::Closed,
+};
 use crate::{
     abi::*,
-    ring::record::{detail_words, DETAIL_WORDS, MAX_WORDS, SAMPLE_WORDS},
+    ring::record::{chain_words, detail_words, CHAIN_WORDS, DETAIL_WORDS, SAMPLE_WORDS},
     stream::config::{Config, MAX_EVENTS},
     sys::{interrupted::Interrupted, perf::Loaded},
 };
 
 const FIXED_WORDS: usize = SAMPLE_WORDS + DETAIL_WORDS;
-const _: () = assert!(FIXED_WORDS + (MAX_EVENTS - 1) + PMI_MAX_STACK_DEPTH as usize <= MAX_WORDS);
+const _: () = assert!(
+    FIXED_WORDS + (MAX_EVENTS - 1) + PMI_MAX_STACK_DEPTH as usize
+        <= PMI_MAX_RECORD_SIZE as usize / 8
+);
+const _: () = assert!(
+    FIXED_WORDS + (MAX_EVENTS - 1) + CHAIN_WORDS + PMI_MAX_CHAIN_DEPTH as usize
+        == PMI_MAX_EXTENDED_SIZE as usize / 8
+);
 
 pub(super) fn is_wanted(config: &Config) -> bool {
     config.window != 0 || config.companions() != 0 || config.stack_depth != 0
@@ -59,10 +71,27 @@ fn scale_counts(counts: &mut [u64], overflow: &Overflow) -> bool {
     true
 }
 
+fn chain(walked: &Walked) -> pmi_chain {
+    let words = CHAIN_WORDS
+        .wrapping_add(walked.kernel)
+        .wrapping_add(walked.user);
+    pmi_chain {
+        extension: pmi_extension {
+            size: (words << 3) as u16,
+            tag: PMI_EXTENSION_CHAIN as u8,
+            value: walked.end as u8,
+        },
+        nr_kernel: walked.kernel as u16,
+        nr_user: walked.user as u16,
+        kernel_link: walked.kernel_link,
+        user_link: walked.user_link,
+    }
+}
+
 /// Fills in `record` behind the sample. Returns the whole record's words, and its flags.
 #[inline]
 pub(super) fn write(
-    record: &mut [u64; MAX_WORDS],
+    record: &mut [u64],
     config: &Config,
     event: &mut Loaded<'_>,
     overflow: &Overflow,
@@ -70,7 +99,9 @@ pub(super) fn write(
     place: &Place,
     at: &Interrupted<'_>,
 ) -> (usize, u32) {
-    let (fixed, rest) = record.split_at_mut(FIXED_WORDS);
+    let Some((fixed, rest)) = record.split_at_mut_checked(FIXED_WORDS) else {
+        return (SAMPLE_WORDS, 0);
+    };
     let mut detail = pmi_detail::default();
     let mut flags = PMI_SAMPLE_DETAIL;
 
@@ -87,17 +118,22 @@ pub(super) fn write(
     }
 
     let mut words = usize::from(detail.nr_counts);
-    let frames = rest.get_mut(words..words.wrapping_add(config.stack_depth as usize));
+    let is_chain = config.has(PMI_CONFIG_CHAINS);
+    let first = words.wrapping_add(if is_chain { CHAIN_WORDS } else { 0 });
+    let frames = rest.get_mut(first..first.wrapping_add(config.stack_depth as usize));
     // A guest's stack is in memory that only the guest can find.
     if let Some(frames) = frames.filter(|frames| !frames.is_empty() && !place.mode.is_guest()) {
         let walked = stack::walk(at, frames);
-        (detail.nr_kernel, detail.nr_user) = (walked.kernel as u8, walked.user as u8);
-        words = words.wrapping_add(walked.kernel).wrapping_add(walked.user);
-        flags |= if walked.truncated {
-            PMI_SAMPLE_TRUNCATED
-        } else {
-            0
-        };
+        if !is_chain {
+            (detail.nr_kernel, detail.nr_user) = (walked.kernel as u8, walked.user as u8);
+        } else if let Some(front) = rest.get_mut(words..).and_then(<[u64]>::first_chunk_mut) {
+            *front = chain_words(&chain(&walked));
+            flags |= PMI_SAMPLE_EXTENDED;
+        }
+        words = first.wrapping_add(walked.kernel).wrapping_add(walked.user);
+        if walked.end == PMI_END_DEPTH {
+            flags |= PMI_SAMPLE_TRUNCATED;
+        }
     }
 
     if let Some(end) = fixed.last_chunk_mut() {

@@ -119,7 +119,8 @@ impl Pages {
                 touch(window.pc);
             }
         }
-        for address in sample.kernel_stack.chain(sample.user_stack) {
+        let links = sample.kernel_link.into_iter().chain(sample.user_link);
+        for address in sample.kernel_stack.chain(sample.user_stack).chain(links) {
             touch(address);
             // A return address is named by the call before it.
             if address % PAGE == 0 {

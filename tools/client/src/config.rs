@@ -25,6 +25,8 @@ pub struct Config {
     pub jitter: bool,
     /// Walk frame pointers.
     pub stacks: bool,
+    /// With `stacks`: add the link registers and why each stack ends, and allow deeper ones.
+    pub chains: bool,
     /// Tell a guest from the host's code that enters and leaves it, with a counter that is spare.
     pub split_guests: bool,
     /// The most frames in a stack.
@@ -66,6 +68,7 @@ impl Config {
                 | flag(self.frequency, abi::PMI_CONFIG_FREQUENCY)
                 | flag(self.jitter, abi::PMI_CONFIG_JITTER)
                 | flag(self.stacks, abi::PMI_CONFIG_STACKS)
+                | flag(self.chains, abi::PMI_CONFIG_CHAINS)
                 | flag(self.split_guests, abi::PMI_CONFIG_SPLIT_GUESTS),
             source: if self.pcsr {
                 abi::PMI_SOURCE_PCSR
@@ -114,6 +117,7 @@ impl From<&pmi_config> for Config {
             frequency: raw.flags & abi::PMI_CONFIG_FREQUENCY != 0,
             jitter: raw.flags & abi::PMI_CONFIG_JITTER != 0,
             stacks: raw.flags & abi::PMI_CONFIG_STACKS != 0,
+            chains: raw.flags & abi::PMI_CONFIG_CHAINS != 0,
             split_guests: raw.flags & abi::PMI_CONFIG_SPLIT_GUESTS != 0,
             stack_depth: given(raw.stack_depth),
             window: given(raw.window),

@@ -25,6 +25,6 @@ pub use config::Config;
 pub use device::{Device, Readiness, Stream};
 pub use error::{describe_warnings, Error, Refusal, Result};
 pub use path::DEVICE_PATH;
-pub use record::{DecodeError, Delivery, Mode, Record, Records, Sample, Window, Words};
+pub use record::{DecodeError, Delivery, Mode, Record, Records, Sample, StackEnd, Window, Words};
 pub use ring::{Batch, Ring};
 pub use wire::Wire;

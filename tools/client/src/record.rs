@@ -4,7 +4,10 @@
 
 use std::fmt;
 
-use crate::abi::{self, pmi_detail, pmi_header, pmi_lost, pmi_sample, pmi_stream, pmi_totals};
+use crate::abi::{
+    self, pmi_chain, pmi_detail, pmi_extension, pmi_header, pmi_lost, pmi_sample, pmi_stream,
+    pmi_totals,
+};
 use crate::Wire;
 
 /// Why bytes are not a record.
@@ -18,7 +21,7 @@ pub enum DecodeError {
     #[error("a record of kind {kind} cannot have {size} bytes")]
     #[allow(missing_docs)]
     Size { kind: u8, size: u16 },
-    /// A sample has none of the four modes.
+    /// A sample has none of the known modes.
     #[error("a sample has the unknown mode {0}")]
     Mode(u8),
     /// A stream's first record lacks `PMI_STREAM_MAGIC`.
@@ -104,6 +107,14 @@ impl fmt::Display for Mode {
 pub struct Words<'a>(&'a [u8]);
 
 impl<'a> Words<'a> {
+    /// Splits `count` words off the front of `bytes`.
+    #[inline]
+    fn take(bytes: &mut &'a [u8], count: usize) -> Option<Self> {
+        let words;
+        (words, *bytes) = bytes.split_at_checked(count * 8)?;
+        Some(Self(words))
+    }
+
     /// The words' bytes, which make a cheap key for a stack.
     #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {
@@ -148,6 +159,32 @@ pub struct Window {
     pub length: u32,
 }
 
+/// Why the walk of a stack ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StackEnd {
+    /// At the outermost frame.
+    Root,
+    /// At the configured depth.
+    Depth,
+    /// At memory that was not resident.
+    Unreadable,
+    /// At something that was no frame pointer, or in 32-bit code.
+    BadFrame,
+}
+
+impl StackEnd {
+    fn from_raw(raw: u8) -> Option<Self> {
+        match raw.into() {
+            abi::PMI_END_ROOT => Some(Self::Root),
+            abi::PMI_END_DEPTH => Some(Self::Depth),
+            abi::PMI_END_UNREADABLE => Some(Self::Unreadable),
+            abi::PMI_END_BAD_FRAME => Some(Self::BadFrame),
+            _ => None,
+        }
+    }
+}
+
 /// One sample.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -184,6 +221,12 @@ pub struct Sample<'a> {
     pub kernel_stack: Words<'a>,
     /// The user's. For a sample in the kernel, the first is where the task entered it.
     pub user_stack: Words<'a>,
+    /// The kernel's link register, with `Config::chains`.
+    pub kernel_link: Option<u64>,
+    /// The user's, also for a sample in the kernel.
+    pub user_link: Option<u64>,
+    /// Why the stack ends, with `Config::chains`.
+    pub stack_end: Option<StackEnd>,
     flags: u8,
 }
 
@@ -222,15 +265,9 @@ impl<'a> Sample<'a> {
             detail = pmi_detail::read_from(rest).ok_or(too_small)?;
             rest = &rest[size_of::<pmi_detail>()..];
         }
-        let mut words = |count: u8| {
-            let (words, after) = rest
-                .split_at_checked(usize::from(count) * 8)
-                .ok_or(too_small)?;
-            rest = after;
-            Ok(Words(words))
-        };
+        let mut words = |count: u8| Words::take(&mut rest, count.into()).ok_or(too_small);
         let known = |id| (id != abi::PMI_UNKNOWN_PID).then_some(id);
-        Ok(Self {
+        let mut sample = Self {
             cpu: raw.header.cpu.into(),
             event: raw.header.event.into(),
             mode: match raw.header.mode.into() {
@@ -257,8 +294,34 @@ impl<'a> Sample<'a> {
             counts: words(detail.nr_counts)?,
             kernel_stack: words(detail.nr_kernel)?,
             user_stack: words(detail.nr_user)?,
+            kernel_link: None,
+            user_link: None,
+            stack_end: None,
             flags,
-        })
+        };
+        if has(flags, abi::PMI_SAMPLE_EXTENDED) {
+            sample.extend(rest).ok_or(too_small)?;
+        }
+        Ok(sample)
+    }
+
+    /// Takes in the extensions that fill `rest`. `None` means that one has a wrong size.
+    fn extend(&mut self, mut rest: &'a [u8]) -> Option<()> {
+        while !rest.is_empty() {
+            let pmi_extension { size, tag, value } = pmi_extension::read_from(rest)?;
+            let size = Some(usize::from(size)).filter(|&size| size > 0 && size % 8 == 0)?;
+            let bytes = Words::take(&mut rest, size / 8)?.0;
+            if u32::from(tag) == abi::PMI_EXTENSION_CHAIN {
+                let chain = pmi_chain::read_from(bytes)?;
+                let frames = &mut &bytes[size_of::<pmi_chain>()..];
+                self.kernel_stack = Words::take(frames, chain.nr_kernel.into())?;
+                self.user_stack = Words::take(frames, chain.nr_user.into())?;
+                self.kernel_link = Some(chain.kernel_link).filter(|&link| link != 0);
+                self.user_link = Some(chain.user_link).filter(|&link| link != 0);
+                self.stack_end = StackEnd::from_raw(value);
+            }
+        }
+        Some(())
     }
 }
 

@@ -20,7 +20,7 @@ pub use bytes::Bytes;
 pub use error::{Error, Result};
 pub use kernel::{parse_kallsyms, KernelSymbol, KernelSymbols};
 pub use metadata::{Cluster, Event, Metadata, Role};
-pub use pmi_client::{Mode, Record, Records, Sample};
+pub use pmi_client::{Mode, Record, Records, Sample, StackEnd};
 pub use reader::{Context, Item, Reader, Summary};
 pub use sideband::{
     Binary, Cgroup, Comm, CommandLine, Exit, FileStamp, Fork, Function, Functions, Mmap, Sideband,

@@ -3,12 +3,13 @@
 use crate::{
     abi::*,
     atomic::{AtomicU64, Ordering::Relaxed},
-    ring::record::{Header, Sample, MAX_WORDS},
+    ring::record::{Header, Sample},
     ring::{consume, fill, peek, Appended, Storage, Writer},
 };
 use std::cell::RefCell;
 
 const SIZE: u64 = 4096;
+const MAX_WORDS: usize = PMI_MAX_RECORD_SIZE as usize / 8;
 
 struct Memory {
     head: AtomicU64,

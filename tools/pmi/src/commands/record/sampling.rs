@@ -59,8 +59,8 @@ pub struct Sampling {
     #[arg(short = 'g', long)]
     stacks: bool,
 
-    /// The most frames in a stack, up to 127; implies -g [default: 64]
-    #[arg(long, value_name = "N", value_parser = up_to(abi::PMI_MAX_STACK_DEPTH))]
+    /// The most frames in a stack, up to 1024; implies -g [default: 256]
+    #[arg(long, value_name = "N", value_parser = up_to(abi::PMI_MAX_CHAIN_DEPTH))]
     stack_depth: Option<u32>,
 
     /// Widen the period when sampling would take more of a CPU than this [default: 25]
@@ -207,6 +207,7 @@ impl Sampling {
         config.jitter = self.jitter;
         config.stacks = self.stacks || self.stack_depth.is_some();
         config.stack_depth = self.stack_depth;
+        config.chains = config.stacks;
         config.window = self.window;
         config.max_overhead = self.max_overhead;
         let is_fast = self.count.is_some_and(|count| count < 10_000) || self.freq > Some(50_000);
