@@ -1,48 +1,53 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmi_samples.o
-pmi_samples-y := src/pmi_samples.o src/sys/shim.o src/sys/polling.o src/sys/perf/shim.o
-ccflags-y := -I$(obj)
+pmi_shims := $(addprefix src/sys/,shim.o misc.o polling.o perf/shim.o perf/restart.o)
+pmi_samples-y := $(pmi_shims)
+# Before Linux 5.18 the kernel was C89, and until 6.5 it warned of late declarations.
+ccflags-y := -I$(obj) $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11) \
+	-Wno-declaration-after-statement
+
+# Where the Rust sources find what is generated below.
+export PMI_GENERATED := $(abspath $(obj))
+
+# probes.h: what this kernel has, and which functions it exports.
+pmi_probes := $(shell sed -n 's/^.ifdef PROBE_//p' $(src)/src/sys/probes.c)
+pmi_exports := arch_freq_scale cgroup_get_from_id kvm_arm_hyp_service_available perf_allow_cpu \
+	perf_allow_kernel
+pmi_define = if $(2); then echo '$(pound)define PMI_$(1) 1'; else echo '$(pound)define PMI_$(1) 0'; fi
+
+quiet_cmd_pmi_probe = PROBE   $*
+      cmd_pmi_probe = $(call pmi_define,$*,$(CC) $(c_flags) -w -fsyntax-only -DPROBE_$* $< 2>$@.log) >$@
+
+$(pmi_probes:%=$(obj)/probes/%.h): $(obj)/probes/%.h: $(src)/src/sys/probes.c FORCE
+	$(call if_changed,pmi_probe)
+
+quiet_cmd_pmi_probes = GEN     $@
+      cmd_pmi_probes = { cat $(real-prereqs); $(foreach name,$(pmi_exports), \
+	$(call pmi_define,EXPORTS_$(name),grep -qw $(name) $(objtree)/Module.symvers);) } >$@
+
+$(obj)/probes.h: $(pmi_probes:%=$(obj)/probes/%.h) FORCE
+	$(call if_changed,pmi_probes)
+
+# constants.rs: the offsets, sizes and flags that the C compiler finds for constants.c.
+quiet_cmd_pmi_constants = GEN     $@
+      cmd_pmi_constants = sed -n 's/^[[:space:]]*\.ascii[[:space:]]*"\(pub const .*\)"/\1/p' $< >$@
+
+pmi_constants := src/sys/constants src/runtime/constants
+$(pmi_constants:%=$(obj)/%.rs): %.rs: %.s FORCE
+	$(call if_changed,pmi_constants)
+
+$(addprefix $(obj)/,$(pmi_shims) $(pmi_constants:=.s)): $(obj)/probes.h
+targets += $(pmi_probes:%=probes/%.h) probes.h $(pmi_constants:=.s) $(pmi_constants:=.rs)
 
 # As in arm64's C code, a function that calls nothing gets no frame. The usual sample is one.
+pmi_rustflags := -Cforce-frame-pointers=non-leaf
+
+ifeq ($(PMI_RUNTIME),stand-in)
+include $(src)/src/runtime/Kbuild
+else
+pmi_samples-y += src/pmi_samples.o
 rustflags-remove-y := -Cforce-frame-pointers=y
-RUSTFLAGS_src/pmi_samples.o := -Cforce-frame-pointers=non-leaf
-
-# What kernel::bindings lacks, and nothing that it has. Unformatted, since rustfmt may be absent.
-pmi_bindgen_flags := --use-core --ctypes-prefix kernel::ffi --rust-target 1.85 --formatter none \
-	--no-layout-tests --no-doc-comments --no-recursive-allowlist --no-prepend-enum-name \
-	--allowlist-item 'pmi_.*|PMI_.*' \
-	--allowlist-function 'perf_event_(read_value|release_kernel)|perf_allow_kernel' \
-	--allowlist-function 'irq_work_(queue|sync)|ktime_get_mono_fast_ns' \
-	--allowlist-function 'cgroup_get_from_id|cpus_read_(un)?lock|vfree' \
-	--allowlist-var '__irq_regs|__per_cpu_offset' \
-	$(foreach type,arm_pmu pmu_hw_events irq_work irqaction perf_sample_data, \
-		--allowlist-type $(type) --opaque-type $(type))
-
-# libclang refuses many of gcc's flags, so pass only those that shape types.
-pmi_clang_flags = --target=aarch64-linux-gnu -w -DMODULE -D__BINDGEN__ -Wp,-MMD,$(depfile) \
-	$(NOSTDINC_FLAGS) $(LINUXINCLUDE) -include $(srctree)/include/linux/compiler_types.h \
-	-DKBUILD_MODNAME='"pmi_samples"' \
-	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char -m%-endian -fsanitize=kernel-address, \
-		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) $(CFLAGS_KASAN))
-
-quiet_cmd_pmi_bindgen = BINDGEN $@
-      cmd_pmi_bindgen = $(BINDGEN) $< $(pmi_bindgen_flags) -o $@ -- $(pmi_clang_flags)
-
-$(obj)/bindings_generated.rs: $(src)/src/sys/shim.h FORCE
-	$(call if_changed_dep,pmi_bindgen)
-
-# The shim asserts that the C compiler agrees with every offset and size that libclang gave.
-quiet_cmd_pmi_layout = GEN     $@
-      cmd_pmi_layout = tr ';' '\n' <$< | \
-	sed -En 's/.*pub const (PMI_\w+) *: *pmi_layout *= *([0-9]+) *$$/static_assert(\1 == \2);/p' >$@; \
-	test -s $@
-
-$(obj)/layout_generated.h: $(obj)/bindings_generated.rs FORCE
-	$(call if_changed,pmi_layout)
-
-targets += bindings_generated.rs layout_generated.h
-export PMI_BINDINGS := $(abspath $(obj))/bindings_generated.rs
-
-$(obj)/src/pmi_samples.o: $(obj)/bindings_generated.rs
-$(obj)/src/sys/shim.o: $(obj)/layout_generated.h
+RUSTFLAGS_src/pmi_samples.o := $(pmi_rustflags)
+$(obj)/src/pmi_samples.o: $(obj)/src/sys/constants.rs
+endif

@@ -26,9 +26,6 @@ endif
 ifneq ($(shell grep -s '^CONFIG_CC_IS_CLANG=y' '$(KDIR)/.config'),)
 export LLVM ?= 1
 endif
-ifeq ($(wildcard $(KDIR)/rust/libkernel.rmeta),)
-METADATA ?= $(BUILD)/rust-metadata
-endif
 
 # $(call built,FILE): installing never compiles, so that sudo leaves nothing of root's in $(BUILD).
 built = @test -f '$(1)' || { echo "pmi: $(1) is not built; run make first, without sudo" >&2; exit 1; }
@@ -38,11 +35,7 @@ all: module ## Build the module and pmi, for the running kernel or for KDIR=
 	@$(MAKE) tool
 
 module: ## Build only the module
-	@scripts/preflight '$(KDIR)'
-	@mkdir -p '$(BUILD)'
-	$(if $(METADATA),@+scripts/rust-metadata '$(KDIR)' '$(METADATA)')
-	$(MAKE) -C '$(KDIR)' ARCH=arm64 M='$(CURDIR)' MO='$(abspath $(BUILD))' \
-		KRUSTFLAGS='$(KRUSTFLAGS) $(addprefix -L,$(abspath $(METADATA)))' modules
+	@+scripts/build-module '$(KDIR)' '$(BUILD)'
 
 tool: ## Build only pmi
 	@command -v $(CARGO) >/dev/null || { echo "pmi: the tool needs cargo 1.85 or later" >&2; exit 1; }
@@ -68,7 +61,8 @@ install-tool:
 install-dkms: ## Put the module's source where DKMS looks for it
 	mkdir -p '$(DESTDIR)/usr/src/pmi-$(VERSION)'
 	umask 022 && cp -r --parents -t '$(DESTDIR)/usr/src/pmi-$(VERSION)' \
-		dkms.conf Kbuild Makefile src scripts/preflight scripts/rust-metadata scripts/lib/headers.sh
+		dkms.conf Kbuild Makefile src scripts/build-module scripts/preflight scripts/lib/headers.sh \
+		scripts/lib/proofs/*.py
 
 uninstall: ## Remove what install put in place, for every kernel
 	@set -e; for module in '$(DESTDIR)'/lib/modules/*/updates/pmi_samples.ko; do \
@@ -105,14 +99,15 @@ test: ## Run the linters and the tests; T=WORD picks tests by name
 test-extended: ## Run the tests that need more kernels or packages; takes T= too
 	@$(PYTEST) -m extended $(if $(T),-k '$(T)')
 
-stress: ## Exercise the device on the debug kernel; takes SEED= and OPERATIONS=
-	@$(TOOLCHAIN) python3 tests/stress.py $(SEED:%=--seed %) $(OPERATIONS:%=--operations %)
+stress: ## Exercise the device on the debug kernel; takes SEED=, OPERATIONS= and KERNEL=
+	@$(TOOLCHAIN) python3 tests/stress.py $(SEED:%=--seed %) $(OPERATIONS:%=--operations %) \
+		$(KERNEL:%=--kernel %)
 
 fuzz: ## Fuzz our parsers, each for SECONDS=60
 	@$(TOOLCHAIN) tests/fuzz/run $(SECONDS)
 
-bench: ## Measure a sample's cost in QEMU; T=WORD picks tables
-	@$(TOOLCHAIN) python3 tests/bench/cost_in_qemu.py $(T)
+bench: ## Measure a sample's cost in QEMU; T=WORD picks tables; takes KERNEL= too
+	@$(TOOLCHAIN) env KERNEL=$(KERNEL) python3 tests/bench/cost_in_qemu.py $(T)
 
 bench-report: ## Time pmi report against perf report
 	@$(TOOLCHAIN) env PYTHONPATH=scripts/lib:tests python3 tests/bench/report.py
@@ -129,5 +124,9 @@ format: ## Format the Rust and Python sources
 abi: ## Derive src/abi.rs from the C header
 	$(TOOLCHAIN) scripts/abi >src/abi.rs
 
+bindings: ## Derive the Rust declarations of the module's C functions
+	$(TOOLCHAIN) scripts/bindings src/sys/shim.h >src/sys/shim_bindings.rs
+	$(TOOLCHAIN) scripts/bindings src/runtime/glue.h >src/runtime/kernel/glue_bindings.rs
+
 .PHONY: all module tool install install-module install-tool install-dkms uninstall clean
-.PHONY: help demo dist test test-extended stress fuzz bench bench-report bench-board lint format abi
+.PHONY: help demo dist test test-extended stress fuzz bench bench-report bench-board lint format abi bindings

@@ -18,6 +18,7 @@ pub(crate) mod misc;
 pub(crate) mod mmio;
 pub(crate) mod parameters;
 pub(crate) mod perf;
+mod perf_index;
 pub(crate) mod pmu;
 pub(crate) mod shared_line;
 pub(crate) mod task;

@@ -2,7 +2,7 @@
 """Fixtures, the choice of kernel and machine, and the closing line."""
 
 import pytest
-from lab import machine, vm
+from lab import kernel, machine, vm
 from platforms import PLATFORMS, names
 from support import DELIVERIES, run_guest
 
@@ -43,7 +43,7 @@ def parameters(item):
 
 
 def can_share_the_line(options):
-    return options.get("kernel", "virt") in vm.OUR_KERNELS and options.get("machine") in (
+    return options.get("kernel", "virt") in kernel.NAMES and options.get("machine") in (
         None,
         DELIVERIES["shared"],
     )

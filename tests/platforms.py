@@ -17,14 +17,12 @@ class Platform:
     extended: tuple = ()
 
 
-SAMPLING = ("periods",)
-MORE_SAMPLING = ("stacks", "detail", "promises::an_old_reader")
+#: What a kernel's version changes most. test_stock.py has throttled perf and `pmi doctor`.
+BY_VERSION = ("periods", "stacks", "guests")
 
 PLATFORMS = {
-    "cloud_vhe": Platform({"machine": "cloud"}, (), ()),
-    "cloud_nvhe": Platform({"machine": "cloud", "cpu": "cortex-a72"}, (), ()),
-    "partitions": Platform({"machine": "partitions"}, (), ()),
-    "slow_timer": Platform({"timer_hz": 19_200_000}, (), ()),
+    "debian-6.1": Platform({"kernel": "debian-6.1"}, BY_VERSION),
+    "debian-6.12": Platform({"kernel": "debian-6.12"}, BY_VERSION),
 }
 
 

@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from lab.kernel import NAMES
 from support import DELIVERIES, KMEMLEAK, PSEUDO_NMI, run_guest
 
 #: A delivery, and whether its interrupt is an NMI. A shared line never is.
@@ -36,10 +37,11 @@ rmmod pmi_samples
 
 def stress(share, delivery, nmi, seed, operations, kernel):
     """Returns how often each kind of request succeeded."""
-    script = SCRIPT.format(seed=seed, operations=operations, pause=5 if kernel == "debug" else 0.3)
+    is_debug = kernel.startswith("debug")
+    script = SCRIPT.format(seed=seed, operations=operations, pause=5 if is_debug else 0.3)
     run = run_guest(
         share,
-        script + (KMEMLEAK if kernel == "debug" else "") + "modprobe pmi_samples",
+        script + (KMEMLEAK if is_debug else "") + "modprobe pmi_samples",
         load=f"delivery={delivery}",
         machine=DELIVERIES[delivery],
         append=PSEUDO_NMI if nmi else "",
@@ -55,13 +57,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--operations", type=int, default=1_000_000, help="over all five settings")
+    parser.add_argument("--kernel", choices=NAMES, default="debug")
     given = parser.parse_args()
     each = given.operations // len(SETTINGS)
     for number, (delivery, nmi) in enumerate(SETTINGS):
         began = time.monotonic()
         with tempfile.TemporaryDirectory() as share:
             seed = given.seed * len(SETTINGS) + number
-            reached = stress(Path(share), delivery, nmi, seed, each, "debug")
+            reached = stress(Path(share), delivery, nmi, seed, each, given.kernel)
         setting = delivery + (" with pseudo-NMI" if nmi else "")
         print(
             f"{setting}: {each} operations in {time.monotonic() - began:.0f} s; {reached}",

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
-# Reads facts about the kernel whose headers are in $kdir, for preflight and rust-metadata.
+# Reads facts about the kernel whose headers are in $kdir, for preflight and build-module.
 
 : "${kdir:?}"
 
@@ -22,12 +22,11 @@ macro() {
 	sed -En "s/^#define $2 \"?([^\"]*)\"?\$/\\1/p" "$kdir/include/generated/$1" 2>/dev/null || true
 }
 
-# The upstream version, such as 7.3.8.
-upstream_version() {
-	local part
-	for part in MAJOR PATCHLEVEL SUBLEVEL; do
-		macro uapi/linux/version.h "LINUX_VERSION_$part"
-	done | paste -sd.
+# The upstream series, such as 7.3.
+upstream_series() {
+	local code
+	code=$(macro uapi/linux/version.h LINUX_VERSION_CODE)
+	echo "$((code >> 16)).$((code >> 8 & 255))"
 }
 
 # need PROGRAM:PACKAGE...: stops with one command that installs all that are missing.

@@ -5,8 +5,6 @@
 use super::c;
 use kernel::{prelude::*, sync::Arc, types::Opaque};
 
-const _: () = assert!(size_of::<c::irq_work>() == c::PMI_IRQ_WORK_SIZE as usize);
-
 #[repr(C)]
 struct Parts {
     // First, so that a pointer to it is a pointer to the whole.

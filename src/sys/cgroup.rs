@@ -25,7 +25,7 @@ mod imp {
     impl Cgroup {
         pub(crate) fn find(id: u64) -> Result<Self> {
             // SAFETY: Any id may be asked for.
-            from_err_ptr(unsafe { c::cgroup_get_from_id(id) }).map(Self)
+            from_err_ptr(unsafe { c::pmi_cgroup_get(id) }).map(Self)
         }
 
         /// Whether the interrupted task is in this cgroup or below it.

@@ -76,10 +76,10 @@ pub(crate) fn masked<R>(work: impl FnOnce(&Masked) -> R) -> R {
 /// Runs `work` with hotplug locked out. It must not make a task's perf event, which takes that lock.
 pub(super) fn without_hotplug<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: It has no precondition.
-    unsafe { c::cpus_read_lock() };
+    unsafe { c::pmi_cpus_lock() };
     let result = work();
     // SAFETY: This thread took the lock above.
-    unsafe { c::cpus_read_unlock() };
+    unsafe { c::pmi_cpus_unlock() };
     result
 }
 

@@ -7,10 +7,10 @@ use kernel::error::Error;
 
 /// `EALREADY`
 pub(crate) fn already() -> Error {
-    Error::from_errno(-(c::EALREADY as i32))
+    Error::from_errno(-(c::PMI_EALREADY as i32))
 }
 
 /// `EOPNOTSUPP`
 pub(crate) fn not_supported() -> Error {
-    Error::from_errno(-(c::EOPNOTSUPP as i32))
+    Error::from_errno(-(c::PMI_EOPNOTSUPP as i32))
 }

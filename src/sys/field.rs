@@ -12,12 +12,20 @@ pub(super) struct Field<S, T> {
 }
 
 impl<S, T: Copy> Field<S, T> {
-    /// Unpacks a `PMI_FIELD`. In a constant, a `T` of the wrong size fails the build.
+    /// Unpacks a `FIELD` of `constants.c`. In a constant, a `T` of the wrong size fails the build.
     pub(super) const fn new(packed: u32) -> Self {
         assert!(packed as usize & 0xff == size_of::<T>());
         Self {
             offset: packed as usize >> 8,
             types: PhantomData,
+        }
+    }
+
+    /// For a member that not every kernel has.
+    pub(super) const fn if_present(packed: u32) -> Option<Self> {
+        match packed {
+            0 => None,
+            _ => Some(Self::new(packed)),
         }
     }
 
@@ -31,7 +39,7 @@ impl<S, T: Copy> Field<S, T> {
     /// `base` must be a live `S`, and nobody may write this member meanwhile.
     #[inline(always)]
     pub(super) unsafe fn get(&self, base: *mut S) -> T {
-        // SAFETY: The C compiler confirmed offset and size, and the caller the rest.
+        // SAFETY: The C compiler gave offset and size, and the caller the rest.
         unsafe { self.of(base).read() }
     }
 
@@ -51,7 +59,7 @@ impl<S, T: Copy> Field<S, T> {
     /// `base` must be a live `S`, and the member the caller's to write.
     #[inline(always)]
     pub(super) unsafe fn set(&self, base: *mut S, value: T) {
-        // SAFETY: The C compiler confirmed offset and size, and the caller the rest.
+        // SAFETY: The C compiler gave offset and size, and the caller the rest.
         unsafe { self.of(base).write(value) }
     }
 }

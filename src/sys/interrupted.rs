@@ -121,7 +121,7 @@ impl<'a> Interrupted<'a> {
     /// Whether the task is between entering a guest and accounting for the exit.
     #[inline(always)]
     pub(crate) fn runs_vcpu(&self) -> bool {
-        self.get(&FLAGS) & c::PF_VCPU != 0
+        self.get(&FLAGS) & c::PMI_PF_VCPU != 0
     }
 
     /// The registers with which the task left user space, if it has one.
@@ -129,8 +129,7 @@ impl<'a> Interrupted<'a> {
         if self.registers.pstate().is_user() {
             return Some(self.registers);
         }
-        let workers = c::PF_KTHREAD | c::PF_USER_WORKER;
-        if self.get(&FLAGS) & workers != 0 || self.get(&MM) == 0 {
+        if self.get(&FLAGS) & c::PMI_PF_ANY_WORKER != 0 || self.get(&MM) == 0 {
             return None;
         }
         // INVARIANT: This is `task_pt_regs`: they are at the top of the task's stack.
@@ -178,11 +177,12 @@ impl KernelStacks<'_> {
 
     /// The PC and frame pointer of the exception whose entry code left the empty frame `record`.
     pub(crate) fn exception_at(&self, record: u64) -> Option<(u64, u64)> {
-        /// The word after such a record, for an exception from the kernel.
-        const FRAME_META_TYPE_PT_REGS: u64 = 2;
+        /// The word after such a record, for an exception from the kernel. Zero means that this
+        /// kernel leaves an ordinary record for those, so an empty one is always the last.
+        const FROM_KERNEL: u64 = c::PMI_EXCEPTION_FRAME as u64;
 
         let kind = self.word(record.wrapping_add(16));
-        kind.filter(|&kind| kind == FRAME_META_TYPE_PT_REGS)?;
+        kind.filter(|&kind| kind != 0 && kind == FROM_KERNEL)?;
         let registers = record.wrapping_sub(c::PMI_REGS_FRAME_AT.into()) as *mut c::pt_regs;
         let word = |field: &Field<_, u64>| self.word(field.of(registers) as u64);
         Some((word(&PC)?, word(&FP)?))

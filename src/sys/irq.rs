@@ -15,12 +15,12 @@ pub(crate) type Verdict = c::irqreturn_t;
 /// An interrupt handler, in the very type that kCFI expects.
 pub(crate) type Handler = unsafe extern "C" fn(c_int, *mut c_void) -> Verdict;
 
-/// `irqreturn_t` is an integer in Linux 7.2's bindings, and an enum since.
-#[allow(clippy::useless_transmute)]
 #[inline(always)]
 pub(crate) fn verdict(handled: bool) -> Verdict {
-    // SAFETY: In both it has 32 bits, and `IRQ_NONE` is 0 and `IRQ_HANDLED` is 1.
-    unsafe { core::mem::transmute::<u32, Verdict>(handled.into()) }
+    match handled {
+        true => Verdict::Handled,
+        false => Verdict::None,
+    }
 }
 
 /// The line on which one CPU's overflows arrive.
@@ -49,7 +49,7 @@ impl Line {
             (FLAGS.get(line.action), handler)
         };
         // On a PPI the flag only means that each cluster has its own action.
-        let is_shared = flags & c::IRQF_SHARED != 0 && !line.ppi;
+        let is_shared = flags & c::PMI_IRQF_SHARED != 0 && !line.ppi;
         Some(Self {
             irq,
             hwirq: line.hwirq,

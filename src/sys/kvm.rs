@@ -89,7 +89,7 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted<'_>) -> Option<Vcpu> {
     const PC: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PC);
     const PSTATE: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PSTATE);
     const MMU: Field<KvmVcpu, *mut Mmu> = Field::new(c::PMI_VCPU_MMU);
-    const VMID: Field<Mmu, u64> = Field::new(c::PMI_MMU_VMID);
+    const VMID: Field<Mmu, u32> = Field::new(c::PMI_MMU_VMID);
 
     // SAFETY: It only reads the preemption count.
     if !at.runs_vcpu() || !unsafe { c::pmi_interrupted_a_task() } {
@@ -114,7 +114,11 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted<'_>) -> Option<Vcpu> {
         (CPU.get_once(vcpu) == cpu::this()).then(|| Vcpu {
             pc: PC.get(vcpu),
             pstate: Pstate(PSTATE.get(vcpu)),
-            vmid: if mmu.is_null() { 0 } else { VMID.get_once(mmu) },
+            vmid: if mmu.is_null() {
+                0
+            } else {
+                VMID.get_once(mmu).into()
+            },
         })
     }
 }

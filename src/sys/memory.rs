@@ -69,9 +69,9 @@ impl RingMemory {
             return Err(EINVAL);
         }
         // SAFETY: The bytes are inside the data, as checked above. The callee checks `to`.
-        match unsafe { c::copy_to_user(to.as_mut_ptr(), self.word(index).cast(), length) } {
-            0 => Ok(()),
-            _ => Err(EFAULT),
+        match unsafe { c::pmi_copy_to_user(to.as_mut_ptr(), self.word(index).cast(), length) } {
+            true => Ok(()),
+            false => Err(EFAULT),
         }
     }
 

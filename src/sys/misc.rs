@@ -2,16 +2,14 @@
 
 //! A misc device with `poll`, which the `kernel` crate's lacks.
 
-use super::{bell::Bell, c};
-use core::{
-    mem::MaybeUninit,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
-use kernel::{error::to_result, fs::File, mm::virt::VmaNew, prelude::*, sync::Arc, types::Opaque};
+use super::{bell::Bell, c, field::Field};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use kernel::{error::to_result, mm::virt::VmaNew, prelude::*, sync::Arc, types::Opaque};
 
-/// The table lasts as long as the module, which each open file pins. So a file that outlives its
-/// `Registration` still has it. Only whoever sets `IS_TAKEN` writes it, and only once.
-static mut OPERATIONS: MaybeUninit<c::file_operations> = MaybeUninit::uninit();
+const DATA: Field<c::file, *mut c_void> = Field::new(c::PMI_FILE_DATA);
+const FLAGS: Field<c::file, u32> = Field::new(c::PMI_FILE_FLAGS);
+
+/// The shim has one table of operations, which a file may use after its `Registration` has gone.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// What `poll` reports.
@@ -74,18 +72,13 @@ impl<T: Operations> Registration<T> {
         if IS_TAKEN.swap(true, Relaxed) {
             return Err(EBUSY);
         }
-        let operations = c::file_operations {
-            owner: module.as_ptr(),
+        let operations = c::pmi_operations {
             open: Some(open::<T>),
             release: Some(release::<T>),
             read: Some(read::<T>),
-            unlocked_ioctl: Some(ioctl::<T>),
-            // The structures have one layout for both, so only the pointer needs widening.
-            #[cfg(CONFIG_COMPAT)]
-            compat_ioctl: c::compat_ptr_ioctl,
+            ioctl: Some(ioctl::<T>),
             mmap: Some(mmap::<T>),
             poll: Some(poll::<T>),
-            ..pin_init::zeroed()
         };
         let device = Opaque::zeroed();
         let parts = KBox::new(Parts::<T> { device, shared }, GFP_KERNEL)?;
@@ -93,13 +86,7 @@ impl<T: Operations> Registration<T> {
         // SAFETY: We have set `IS_TAKEN`, and nobody else sees the device yet. It stays in its box
         // until `drop` has deregistered it.
         to_result(unsafe {
-            let table = (&raw mut OPERATIONS).cast::<c::file_operations>();
-            table.write(operations);
-            (*device).minor = c::MISC_DYNAMIC_MINOR as c_int;
-            (*device).name = name.as_char_ptr();
-            (*device).fops = table;
-            (*device).mode = 0o600;
-            c::misc_register(device)
+            c::pmi_misc_register(device, module.as_ptr(), name.as_char_ptr(), &operations)
         })?;
         Ok(Self(parts))
     }
@@ -121,7 +108,7 @@ fn errno(result: Result) -> c_int {
 /// `file` must have been opened by `open::<T>`, and stay open for `'a`.
 unsafe fn opened<'a, T>(file: *mut c::file) -> &'a Opened<T> {
     // SAFETY: `open` left an `Opened<T>` there, which only `release` frees.
-    unsafe { &*(*file).private_data.cast() }
+    unsafe { &*DATA.get(file).cast() }
 }
 
 /// # Safety
@@ -129,11 +116,11 @@ unsafe fn opened<'a, T>(file: *mut c::file) -> &'a Opened<T> {
 /// This and the functions below are for the VFS to call, on a file of a `Registration<T>`.
 unsafe extern "C" fn open<T: Operations>(inode: *mut c::inode, file: *mut c::file) -> c_int {
     // SAFETY: `misc_open` left our device there, and holds the lock that deregistering takes.
-    let parts = unsafe { &*(*file).private_data.cast::<Parts<T>>() };
+    let parts = unsafe { &*DATA.get(file).cast::<Parts<T>>() };
     errno(Opened::<T>::new(&parts.shared).map(|opened| {
         // SAFETY: The file is still ours alone.
         unsafe {
-            (*file).private_data = KBox::into_raw(opened).cast();
+            DATA.set(file, KBox::into_raw(opened).cast());
             c::stream_open(inode, file);
         }
     }))
@@ -144,7 +131,7 @@ unsafe extern "C" fn open<T: Operations>(inode: *mut c::inode, file: *mut c::fil
 /// See [`open`].
 unsafe extern "C" fn release<T: Operations>(_: *mut c::inode, file: *mut c::file) -> c_int {
     // SAFETY: This is the box that `open` leaked, and the file's last use.
-    drop(unsafe { KBox::<Opened<T>>::from_raw((*file).private_data.cast()) });
+    drop(unsafe { KBox::<Opened<T>>::from_raw(DATA.get(file).cast()) });
     0
 }
 
@@ -157,9 +144,9 @@ unsafe extern "C" fn read<T: Operations>(
     length: usize,
     _: *mut c::loff_t,
 ) -> isize {
-    // SAFETY: The VFS holds the file for this call, and a stream has no position to lock.
-    let (this, flags) = unsafe { (opened::<T>(file), File::from_raw_file(file).flags()) };
-    let may_block = flags & c::O_NONBLOCK == 0;
+    // SAFETY: The VFS holds the file for this call.
+    let (this, flags) = unsafe { (opened::<T>(file), FLAGS.get_once(file)) };
+    let may_block = flags & c::PMI_O_NONBLOCK == 0;
     match this
         .operations
         .read(UserPtr::from_ptr(to.cast()), length, may_block)
@@ -198,7 +185,6 @@ unsafe extern "C" fn poll<T: Operations>(
     file: *mut c::file,
     table: *mut c::poll_table_struct,
 ) -> c::__poll_t {
-    const READABLE: u32 = c::POLLIN | c::POLLRDNORM;
     // SAFETY: The VFS holds the file for this call, and the file holds the bell until its release.
     let this = unsafe {
         let this = opened::<T>(file);
@@ -207,7 +193,7 @@ unsafe extern "C" fn poll<T: Operations>(
     };
     match this.operations.poll() {
         Readiness::Empty => 0,
-        Readiness::Readable => READABLE,
-        Readiness::Ended => READABLE | c::POLLHUP,
+        Readiness::Readable => c::PMI_POLL_READABLE,
+        Readiness::Ended => c::PMI_POLL_READABLE | c::PMI_POLL_ENDED,
     }
 }

@@ -3,13 +3,13 @@
 //! Finds and maps a core's register frames, and keeps cores powered while they are polled.
 
 use super::{c, cpu};
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
 /// `SIZE` bytes of registers, claimed and mapped. The size is a power of two.
 pub(crate) struct Mmio<const SIZE: u64> {
     address: u64,
-    base: NonNull<c_void>,
+    base: *mut c_void,
 }
 
 // SAFETY: Device memory may be accessed, and unmapped, from any thread.
@@ -21,49 +21,38 @@ impl<const SIZE: u64> Mmio<SIZE> {
     /// Touches nothing. `EBUSY` means that the frame is RAM, or another driver's.
     pub(crate) fn map(address: u64) -> Result<Arc<Self>> {
         const { assert!(SIZE.is_power_of_two() && SIZE >= 8) };
-        let name = c"pmi_samples".as_char_ptr();
-        // SAFETY: The name lasts as long as the module, which outlives every mapping.
-        if unsafe { c::request_mem_region(address, SIZE, name) }.is_null() {
-            return Err(EBUSY);
-        }
-        // SAFETY: The range is ours, so it is not RAM that the kernel uses.
-        let Some(base) = NonNull::new(unsafe { c::ioremap(address, SIZE as usize) }) else {
-            // SAFETY: The range was requested above.
-            unsafe { c::release_mem_region(address, SIZE) };
-            return Err(ENOMEM);
-        };
+        let mut base = ptr::null_mut();
+        // SAFETY: The shim maps only a range that it could claim, and writes one pointer.
+        to_result(unsafe { c::pmi_mmio_map(address, SIZE, &mut base) })?;
         Ok(Arc::new(Self { address, base }, GFP_KERNEL)?)
     }
 
     /// An address inside the mapping that is aligned to `size`, whatever `offset` is.
     fn at(&self, offset: usize, size: usize) -> *mut c_void {
         let offset = offset & (SIZE as usize - size);
-        self.base.as_ptr().wrapping_byte_add(offset)
+        self.base.wrapping_byte_add(offset)
     }
 
     pub(crate) fn read32(&self, offset: usize) -> u32 {
         // SAFETY: `at` gives an aligned address in the mapping.
-        unsafe { c::readl(self.at(offset, 4)) }
+        unsafe { c::pmi_mmio_read32(self.at(offset, 4)) }
     }
 
     pub(crate) fn read64(&self, offset: usize) -> u64 {
         // SAFETY: `at` gives an aligned address in the mapping.
-        unsafe { c::readq(self.at(offset, 8)) }
+        unsafe { c::pmi_mmio_read64(self.at(offset, 8)) }
     }
 
     pub(crate) fn write32(&self, offset: usize, value: u32) {
         // SAFETY: `at` gives an aligned address in the mapping.
-        unsafe { c::writel(value, self.at(offset, 4)) }
+        unsafe { c::pmi_mmio_write32(self.at(offset, 4), value) }
     }
 }
 
 impl<const SIZE: u64> Drop for Mmio<SIZE> {
     fn drop(&mut self) {
         // SAFETY: `map` made this mapping and this request, and nothing borrows them any more.
-        unsafe {
-            c::iounmap(self.base.as_ptr());
-            c::release_mem_region(self.address, SIZE);
-        }
+        unsafe { c::pmi_mmio_unmap(self.address, SIZE, self.base) }
     }
 }
 

@@ -7,6 +7,7 @@ use super::{
     cpu::{self, Masked},
     field::Field,
     irq::Line,
+    perf_index::{self, PerfIndex},
 };
 use crate::arch::{
     pmu::{CommonEvents, Version},
@@ -18,18 +19,18 @@ type Member<T> = Field<c::arm_pmu, T>;
 
 const TYPE: Member<u32> = Field::new(c::PMI_PMU_TYPE);
 const CAPABILITIES: Member<u32> = Field::new(c::PMI_PMU_CAPABILITIES);
-const COUNTERS: Member<u64> = Field::new(c::PMI_PMU_COUNTERS);
 const HW_EVENTS: Member<*mut c::pmu_hw_events> = Field::new(c::PMI_PMU_HW_EVENTS);
 const VERSION: Member<u32> = Field::new(c::PMI_PMU_VERSION);
 const PMMIR: Member<u64> = Field::new(c::PMI_PMU_PMMIR);
-const BRBIDR: Member<u64> = Field::new(c::PMI_PMU_BRBIDR);
+const BRBIDR: Option<Member<u64>> = Field::if_present(c::PMI_PMU_BRBIDR);
 const PMCEID: Member<u64> = Field::new(c::PMI_PMU_PMCEID);
 const PMCEID_EXT: Member<u64> = Field::new(c::PMI_PMU_PMCEID_EXT);
 
 const FIRST_EVENT: Field<c::pmu_hw_events, *mut c::perf_event> = Field::new(c::PMI_CPU_FIRST_EVENT);
 const USED: Field<c::pmu_hw_events, u64> = Field::new(c::PMI_CPU_USED);
 const IRQ: Field<c::pmu_hw_events, u32> = Field::new(c::PMI_CPU_IRQ);
-const BRANCH_USERS: Field<c::pmu_hw_events, u32> = Field::new(c::PMI_CPU_BRANCH_USERS);
+const BRANCH_USERS: Option<Field<c::pmu_hw_events, u32>> =
+    Field::if_present(c::PMI_CPU_BRANCH_USERS);
 
 /// A PMUv3.
 ///
@@ -82,7 +83,8 @@ impl Pmu {
 
     /// A bit for each counter.
     pub(crate) fn counters(self) -> u64 {
-        self.get(&COUNTERS)
+        // SAFETY: The PMU is never freed.
+        perf_index::counters(unsafe { c::pmi_pmu_indexes(self.0.as_ptr()) })
     }
 
     pub(crate) fn pmmir(self) -> u64 {
@@ -91,7 +93,7 @@ impl Pmu {
 
     /// Whether it has a branch record buffer.
     pub(crate) fn has_brbe(self) -> bool {
-        self.get(&BRBIDR) != 0
+        BRBIDR.is_some_and(|register| self.get(&register) != 0)
     }
 
     pub(crate) fn has_cpu(self, cpu: u32) -> bool {
@@ -166,18 +168,19 @@ impl Table {
     /// A bit for each counter in use.
     pub(super) fn used(self) -> u64 {
         // SAFETY: The table is never freed.
-        unsafe { USED.get_once(self.0) }
+        perf_index::counters(unsafe { USED.get_once(self.0) })
     }
 
     #[inline(always)]
     pub(super) fn has_branch_users(self) -> bool {
         // SAFETY: The table is never freed.
-        unsafe { BRANCH_USERS.get_once(self.0) != 0 }
+        BRANCH_USERS.is_some_and(|users| unsafe { users.get_once(self.0) } != 0)
     }
 
-    /// The event on counter `index`. It stays there while that CPU has interrupts masked.
+    /// The event on `counter`. It stays there while that CPU has interrupts masked.
     #[inline(always)]
-    pub(super) fn event(self, index: u32) -> Option<NonNull<c::perf_event>> {
+    pub(super) fn event(self, counter: u32) -> Option<NonNull<c::perf_event>> {
+        let PerfIndex(index) = PerfIndex::of(counter);
         if index >= c::PMI_COUNTER_LIMIT {
             return None;
         }

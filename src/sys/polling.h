@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* bindgen's input for the sources that users opt into: the AMU, and polling PC-sample frames. */
+/* The part of shim.h for the sources that users opt into: the AMU, and polling PC-sample frames. */
 #ifndef PMI_POLLING_H
 #define PMI_POLLING_H
 
-#include <linux/clk.h>
-#include <linux/pid_namespace.h>
-#include <linux/sched.h>
+#include "types.h"
+
+struct clk;
+struct pid_namespace;
+struct task_struct;
 
 extern bool pmi_param_amu;
 extern char *pmi_param_pcsr;
@@ -23,6 +25,12 @@ struct pmi_ids {
 };
 
 void pmi_on_each_cpu(void (*work)(void *), void *argument);
+
+int pmi_mmio_map(u64 address, u64 size, void **base);
+void pmi_mmio_unmap(u64 address, u64 size, void *base);
+u32 pmi_mmio_read32(void *at);
+u64 pmi_mmio_read64(void *at);
+void pmi_mmio_write32(void *at, u32 value);
 
 struct pmi_debug_node pmi_debug_node(u32 cpu);
 int pmi_clock_enable(struct clk *clock);

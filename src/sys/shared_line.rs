@@ -38,9 +38,8 @@ impl SharedLine {
     pub(crate) unsafe fn request(wired: &Wiring, handler: Handler) -> Result<Self> {
         let (cpu, pmu, irq) = (wired.cpu(), wired.pmu(), wired.line().irq());
         let cookie = KBox::new(Cookie { cpu, pmu }, GFP_KERNEL)?;
-        let (flags, name) = (c::PMI_SHARED_LINE as c_ulong, c"pmi_handler".as_char_ptr());
-        // SAFETY: The name is static, and the cookie lives until `drop` has freed the line.
-        to_result(unsafe { c::request_irq(irq, Some(handler), flags, name, address(&cookie)) })?;
+        // SAFETY: The cookie lives until `drop` has freed the line.
+        to_result(unsafe { c::pmi_share_line(irq, Some(handler), address(&cookie)) })?;
         Ok(Self { irq, cookie })
     }
 

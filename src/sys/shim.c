@@ -4,22 +4,33 @@
 #include "shim.h"
 
 #include <linux/arm-smccc.h>
+#include <linux/bitfield.h>
+#include <linux/cgroup.h>
+#include <linux/cpu.h>
 #include <linux/cpuhotplug.h>
 #include <linux/cred.h>
+#include <linux/interrupt.h>
+#include <linux/irq.h>
+#include <linux/irq_work.h>
+#include <linux/irqdesc.h>
 #include <linux/kernel_stat.h>
+#include <linux/miscdevice.h>
 #include <linux/mm.h>
 #include <linux/moduleparam.h>
+#include <linux/perf/arm_pmu.h>
 #include <linux/pid_namespace.h>
+#include <linux/poll.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/topology.h>
 #include <linux/tick.h>
 #include <linux/uaccess.h>
-#include <linux/version.h>
+#include <linux/vmalloc.h>
 
 #include <asm/hypervisor.h>
+#include <asm/irq_regs.h>
 #include <asm/virt.h>
 
-#include "layout_generated.h"
+#include "compat.h"
 
 char *pmi_param_delivery = "auto";
 module_param_named(delivery, pmi_param_delivery, charp, 0444);
@@ -38,11 +49,22 @@ bool pmi_pmu_has_cpu(struct arm_pmu *pmu, u32 cpu)
 	return cpu < nr_cpu_ids && cpumask_test_cpu(cpu, &pmu->supported_cpus);
 }
 
+/* A bit for each of perf's indexes. */
+u64 pmi_pmu_indexes(struct arm_pmu *pmu)
+{
+#if PMI_HAS_COUNTER_MASK
+	return pmu->cntr_mask[0];
+#else
+	return BIT_ULL(pmu->num_events) - 1;
+#endif
+}
+
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu)
 {
 	struct irq_data *data = irq_get_irq_data(irq);
 	struct pmi_line line = {};
 	struct irq_desc *desc;
+	unsigned long flags;
 
 	if (!data)
 		return line;
@@ -53,12 +75,19 @@ struct pmi_line pmi_pmu_line(u32 irq, u32 cpu)
 	line.nmi_capable = irq_data_get_irq_chip(data)->flags & IRQCHIP_SUPPORTS_NMI;
 
 	/* A partitioned PPI has one action for each cluster. */
-	guard(raw_spinlock_irqsave)(&desc->lock);
+	raw_spin_lock_irqsave(&desc->lock, flags);
 	for (struct irqaction *action = desc->action; action; action = action->next)
 		if (action->name && !strcmp(action->name, "arm-pmu") &&
-		    (!line.ppi || cpumask_test_cpu(cpu, action->affinity)))
+		    (!line.ppi || pmi_action_serves(action, cpu)))
 			line.action = action;
+	raw_spin_unlock_irqrestore(&desc->lock, flags);
 	return line;
+}
+
+int pmi_share_line(u32 irq, irqreturn_t (*handler)(int, void *), void *cookie)
+{
+	return request_irq(irq, handler, IRQF_SHARED | IRQF_PERCPU | IRQF_NOBALANCING | IRQF_NO_THREAD,
+			   "pmi_handler", cookie);
 }
 
 struct pmi_hypervisor pmi_hypervisor(void)
@@ -66,27 +95,39 @@ struct pmi_hypervisor pmi_hypervisor(void)
 	u64 pfr0 = read_sanitised_ftr_reg(SYS_ID_AA64PFR0_EL1);
 
 	return (struct pmi_hypervisor){
-		.el2 = SYS_FIELD_GET(ID_AA64PFR0_EL1, EL2, pfr0),
+		.el2 = FIELD_GET(GENMASK(11, 8), pfr0),
 		.vhe = is_kernel_in_hyp_mode(),
 		.pkvm = is_protected_kvm_enabled(),
-		.under_kvm = kvm_arm_hyp_service_available(ARM_SMCCC_KVM_FUNC_FEATURES),
+		.under_kvm = pmi_is_under_kvm(),
 		.vmid_bits = get_vmid_bits(read_sanitised_ftr_reg(SYS_ID_AA64MMFR1_EL1)),
 	};
 }
 
-bool pmi_perfmon_capable(void)
+/* A security module has a say only where the kernel lets modules ask for it. */
+int pmi_may_sample(void)
 {
-	return perfmon_capable();
+	struct perf_event_attr attr __maybe_unused = { .type = PERF_TYPE_RAW, .size = sizeof(attr) };
+	int err = perfmon_capable() ? 0 : -EACCES;
+
+#if PMI_EXPORTS_perf_allow_cpu
+	err = err ?: perf_allow_cpu();
+#endif
+#if PMI_EXPORTS_perf_allow_kernel && PMI_ALLOW_TAKES_ATTR
+	err = err ?: perf_allow_kernel(&attr);
+#elif PMI_EXPORTS_perf_allow_kernel
+	err = err ?: perf_allow_kernel();
+#endif
+	return err;
 }
 
-int pmi_allow_cpu(void)
+void pmi_cpus_lock(void)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 3, 0)
-	return perf_allow_cpu();
-#else
-	/* Modules cannot ask for this one, so an LSM rules only on perf_allow_kernel(). */
-	return 0;
-#endif
+	cpus_read_lock();
+}
+
+void pmi_cpus_unlock(void)
+{
+	cpus_read_unlock();
 }
 
 bool pmi_cpu_present(u32 cpu)
@@ -101,7 +142,11 @@ bool pmi_cpu_online(u32 cpu)
 
 u32 pmi_cpu_speed(u32 cpu)
 {
+#if PMI_EXPORTS_arch_freq_scale
 	return arch_scale_freq_capacity(cpu);
+#else
+	return SCHED_CAPACITY_SCALE;
+#endif
 }
 
 u64 pmi_idle_ns(u32 cpu)
@@ -187,7 +232,7 @@ void pmi_hotplug_remove(int state, struct hlist_node *node)
 
 struct task_struct *pmi_get_task(u32 id)
 {
-	guard(rcu)();
+	HOLD_RCU();
 	return get_pid_task(find_vpid(id), PIDTYPE_PID);
 }
 
@@ -197,7 +242,7 @@ u32 pmi_threads(struct task_struct *task, struct task_struct **threads, u32 room
 	struct task_struct *thread;
 	u32 count = 0;
 
-	guard(rcu)();
+	HOLD_RCU();
 	__for_each_thread(task->signal, thread)
 		if (count++ < room)
 			*threads++ = get_task_struct(thread);
@@ -208,7 +253,7 @@ bool pmi_task_is_setid(struct task_struct *task)
 {
 	const struct cred *cred;
 
-	guard(rcu)();
+	HOLD_RCU();
 	cred = __task_cred(task);
 	return !uid_eq(cred->uid, cred->euid) || !gid_eq(cred->gid, cred->egid);
 }
@@ -231,6 +276,22 @@ u32 pmi_current_id(struct pid_namespace *ns, bool process)
 }
 
 #ifdef CONFIG_CGROUPS
+struct cgroup *pmi_cgroup_get(u64 id)
+{
+#if PMI_EXPORTS_cgroup_get_from_id
+	/* Before Linux 6.1, a missing one is NULL. */
+	return cgroup_get_from_id(id) ?: ERR_PTR(-ENOENT);
+#else
+	struct cgroup_subsys_state *css;
+
+	HOLD_RCU();
+	css_for_each_descendant_pre(css, &cgrp_dfl_root.cgrp.self)
+		if (cgroup_id(css->cgroup) == id && css_tryget_online(css))
+			return css->cgroup;
+	return ERR_PTR(-ENOENT);
+#endif
+}
+
 void pmi_cgroup_put(struct cgroup *cgroup)
 {
 	cgroup_put(cgroup);
@@ -238,7 +299,7 @@ void pmi_cgroup_put(struct cgroup *cgroup)
 
 bool pmi_current_in_cgroup(struct cgroup *cgroup)
 {
-	guard(rcu)();
+	HOLD_RCU();
 	return task_under_cgroup_hierarchy(current, cgroup);
 }
 #endif
@@ -268,6 +329,7 @@ out:
 
 bool pmi_peek_kernel(u64 address, u64 *word)
 {
+#ifdef __get_kernel_nofault
 	bool read = false;
 
 	pagefault_disable();
@@ -276,6 +338,9 @@ bool pmi_peek_kernel(u64 address, u64 *word)
 out:
 	pagefault_enable();
 	return read;
+#else
+	return !copy_from_kernel_nofault(word, (void *)address, sizeof(*word));
+#endif
 }
 
 void *pmi_alloc_pages(size_t size)
@@ -286,6 +351,11 @@ void *pmi_alloc_pages(size_t size)
 size_t pmi_ram_size(void)
 {
 	return totalram_pages() << PAGE_SHIFT;
+}
+
+bool pmi_copy_to_user(void *to, const void *from, size_t length)
+{
+	return !copy_to_user((void __user *)to, from, length);
 }
 
 int pmi_map_pages(struct vm_area_struct *vma, void *pages)

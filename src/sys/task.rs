@@ -53,7 +53,7 @@ pub(crate) fn exec_id(task: &Task) -> u64 {
 
 pub(crate) fn is_exiting(task: &Task) -> bool {
     // SAFETY: The reference keeps the task alive.
-    unsafe { FLAGS.get_once(task.as_ptr()) & c::PF_EXITING != 0 }
+    unsafe { FLAGS.get_once(task.as_ptr()) & c::PMI_PF_EXITING != 0 }
 }
 
 /// Whether the task's effective ids are not, or at its exit were not, its real ones.

@@ -32,7 +32,7 @@ unsafe impl<T: Tick> Send for Ticker<T> {}
 // SAFETY: As for `Send`.
 unsafe impl<T: Tick> Sync for Ticker<T> {}
 
-const _: () = assert!(core::mem::offset_of!(c::delayed_work, work) == 0);
+const _: () = assert!(c::PMI_WORK_AT == 0);
 
 impl<T: Tick> Ticker<T> {
     pub(crate) fn new(target: impl PinInit<T, Error>) -> Result<Self> {

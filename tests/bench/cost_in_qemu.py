@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """cost_in_qemu.py [TABLE...]: measures a sample's cost in emulated instructions."""
 
+import os
 import re
 import shutil
 import sys
@@ -14,13 +15,15 @@ from lab.cache import OUT, output
 from lab.machine import Machine
 
 HERE = Path(__file__).resolve().parent
+#: `virt`, or `virt-stand-in` for the other build of the module.
+KERNEL = os.environ.get("KERNEL") or "virt"
 UNIT = "Emulated instructions"
 PMU_ACCESS = re.compile(r"\s(mrs|msr)\s.*\bpm\w+_el[01]")
 
 
 def measure(cases, machine="ppi", smp=1, **options):
     """cost.sh's lines, from one boot."""
-    kernel, floor = vm.get_kernel("virt"), OUT / "floor"
+    kernel, floor = vm.get_kernel(KERNEL), OUT / "floor"
     output(
         "make", "-C", kernel.build, *kernel.make_flags, f"M={HERE}/floor", f"MO={floor}", "modules"
     )
@@ -28,7 +31,7 @@ def measure(cases, machine="ppi", smp=1, **options):
         for file in (HERE / "cost.sh", floor / "pmi_floor.ko", products.module(kernel)):
             shutil.copy(file, share)
         hardware = Machine(machine, smp=smp, exact=True)
-        boot = vm.Boot(machine=hardware, share=Path(share), timeout=3600, **options)
+        boot = vm.Boot(KERNEL, hardware, share=Path(share), timeout=3600, **options)
         # The clock leaps while the guest waits for the host, so it is written to only at the end.
         result = vm.run(
             boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"

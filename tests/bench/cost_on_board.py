@@ -3,6 +3,7 @@
 """cost_on_board.py KDIR BUILD PMI: measures a sample's cost here. Needs perf, sqlite3 and sudo."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,9 +19,8 @@ def main(kdir, build, pmi):
     subprocess.run(
         ["make", "-s", "-C", HERE.parent / "workloads", f"O={workloads}", *programs], check=True
     )
-    subprocess.run(
-        ["make", "-s", "-C", kdir, f"M={HERE}/floor", f"MO={build}/floor", "modules"], check=True
-    )
+    shutil.copytree(HERE / "floor", build / "floor", dirs_exist_ok=True)
+    subprocess.run(["make", "-s", "-C", kdir, f"M={build}/floor", "modules"], check=True)
     (build / "floor/pmi_floor.ko").replace(build / "pmi_floor.ko")
 
     path = f"PATH={pmi.parent}:{workloads}:{os.environ['PATH']}:/usr/sbin"

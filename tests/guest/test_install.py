@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from lab import dist, products, stock
+from lab import dist, products, vm
 from lab.cache import CACHE, CHECKOUT, output
 
 pytestmark = pytest.mark.extended
@@ -60,7 +60,7 @@ class Root:
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    root = Root(tmp_path_factory.mktemp("install") / "root", stock.unpacked("debian")[1])
+    root = Root(tmp_path_factory.mktemp("install") / "root", vm.get_kernel("debian").release)
     sources = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/backports.list"]
     output(
         *("mmdebstrap", "--mode=unshare", "--variant=apt", "--format=directory"),
@@ -92,7 +92,7 @@ def test_the_dkms_package_builds_the_module_from_scratch(root, guest, tmp_path):
     name = dist.package("pmi-dkms", root.path / "dist").name
     root.run(f"{APT} /dist/{name} || {{ cat /var/lib/dkms/pmi/*/build/make.log; exit 1; }}")
     assert re.search(f"{re.escape(root.release)}.*: installed", root.run("dkms status pmi"))
-    assert "regenerating the Rust metadata" in root.run("cat /var/lib/dkms/pmi/*/*/*/log/make.log")
+    assert "building with the stand-in" in root.run("cat /var/lib/dkms/pmi/*/*/*/log/make.log")
     records_and_reports(guest, tmp_path, products.guest_tools()[0], root.module())
 
     root.run("dpkg --purge pmi-dkms")
@@ -101,7 +101,7 @@ def test_the_dkms_package_builds_the_module_from_scratch(root, guest, tmp_path):
 
 def test_the_package_of_the_tool(root, guest, tmp_path):
     root.run(f"{APT} /dist/{dist.package('pmi', root.path / 'dist').name}")
-    module = products.module(stock.build("debian")).read_bytes()
+    module = products.module(vm.get_kernel("debian")).read_bytes()
     records_and_reports(guest, tmp_path, root.path / "usr/bin/pmi", module)
 
     share = root.path / "usr/share"
@@ -119,9 +119,9 @@ def test_make_install_from_the_source_archive(root, guest, tmp_path):
     root.run(f"{APT} kmod {needed}")
     dist.archive(root.path / "dist")
     root.run(f"tar -xf /dist/*.tar.gz -C /root; mv /root/pmi-{dist.VERSION} /root/pmi")
-    # Other tests prove that the metadata and the tool can be built, so take the lab's.
+    # Other tests prove that the tool can be built, so take the lab's.
     products.guest_tools()
-    reuse = f"METADATA={stock.metadata('debian')} HOST_PMI={products.host_pmi()}"
+    reuse = f"HOST_PMI={products.host_pmi()}"
     root.run(f"cd /root/pmi; make module KDIR=/lib/modules/{root.release}/build {reuse}")
 
     signing = re.findall(r"^openssl req .*?pmi_samples.ko$", manual, re.MULTILINE | re.DOTALL)[0]
@@ -132,6 +132,7 @@ def test_make_install_from_the_source_archive(root, guest, tmp_path):
         f"/usr/lib/modules/{root.release}/updates/pmi_samples.ko",
         "/etc/udev/rules.d/60-pmi.rules",
         "/usr/local/include/pmi_samples.h",
+        "/usr/local/share/pmi/rpi5-pmu.dtso",
         "/usr/local/share/man/man1/pmi-doctor.1",
         "/usr/local/share/bash-completion/completions/pmi",
     }
@@ -154,5 +155,5 @@ def test_cargo_install_from_a_git_url(guest, tmp_path):
     command += ["--target", products.TARGET, "--root", tmp_path]
     subprocess.run(command, cwd=tmp_path, env=os.environ | cross, check=True)
     (tmp_path / "share").mkdir()
-    module = products.module(stock.build("debian")).read_bytes()
+    module = products.module(vm.get_kernel("debian")).read_bytes()
     records_and_reports(guest, tmp_path / "share", tmp_path / "bin/pmi", module)

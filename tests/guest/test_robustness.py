@@ -2,26 +2,25 @@
 """Stress, reloading, and what needs the debug kernel."""
 
 import shutil
-import subprocess
 
 import pytest
-from lab import overflow_path, vm
-from lab.cache import CHECKOUT, LabError
+from lab import products, vm
+from lab.cache import CHECKOUT, LabError, output
 from stress import stress
 from support import KMEMLEAK
 
 
 def planted(folder, kernel_name, file, old, new):
-    """The module, built from a copy of its source with one change."""
-    shutil.copytree(CHECKOUT / "src", folder / "src")
-    shutil.copy(CHECKOUT / "Kbuild", folder)
-    text = (folder / file).read_text()
+    """Builds `folder`/pmi_samples.ko from a copy of its source with one change."""
+    copy = folder / "source"
+    for name in ("src", "scripts"):
+        shutil.copytree(CHECKOUT / name, copy / name)
+    for name in ("Kbuild", "Makefile", "dkms.conf"):
+        shutil.copy(CHECKOUT / name, copy)
+    text = (copy / file).read_text()
     assert text.count(old) == 1
-    (folder / file).write_text(text.replace(old, new))
-    kernel = vm.get_kernel(kernel_name)
-    make = ["make", "-s", "-C", kernel.build, *kernel.make_flags, f"M={folder}", "modules"]
-    subprocess.run(make, check=True)
-    return folder / "pmi_samples.ko"
+    (copy / file).write_text(text.replace(old, new))
+    output(*products.make_module(vm.get_kernel(kernel_name), folder), "-C", copy)
 
 
 def reload_script(loads):
@@ -60,8 +59,9 @@ def test_memory_stays_flat_over_loads(guest, loads):
 
 def test_the_build_refuses_a_panic_on_the_overflow_path(tmp_path):
     old, new = "self.work.general.wrapping_add(1)", "self.work.general + 1"
-    with pytest.raises(LabError, match="panic"):
-        overflow_path.check(planted(tmp_path, "virt", "src/overflow/sampler/pace.rs", old, new))
+    with pytest.raises(LabError, match="(?s)overflow path may reach.*panic"):
+        planted(tmp_path, "virt", "src/overflow/sampler/pace.rs", old, new)
+    assert not (tmp_path / "pmi_samples.ko").exists()
 
 
 @pytest.mark.extended

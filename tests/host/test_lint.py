@@ -44,6 +44,17 @@ def test_the_rust_abi_is_what_the_header_says():
     assert derived == (CHECKOUT / "src/abi.rs").read_text(), "run make abi"
 
 
+@pytest.mark.parametrize(
+    ("header", "rust"),
+    [
+        ("src/sys/shim.h", "src/sys/shim_bindings.rs"),
+        ("src/runtime/glue.h", "src/runtime/kernel/glue_bindings.rs"),
+    ],
+)
+def test_the_rust_declarations_are_what_the_header_says(header, rust):
+    assert passes("scripts/bindings", header) == (CHECKOUT / rust).read_text(), "run make bindings"
+
+
 def test_the_header_stands_alone_and_has_no_padding():
     flags = ["-std=c99", "-Wall", "-Wextra", "-Wpadded", "-Werror", "-fsyntax-only"]
     passes("gcc", *flags, "-xc", "src/uapi/pmi_samples.h")

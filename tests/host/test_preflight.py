@@ -7,14 +7,12 @@ import shutil
 import subprocess
 
 import pytest
-from lab import debian, stock
-from lab.cache import CHECKOUT, output
-from lab.kernel import SERIES
+from lab import vm
+from lab.cache import CHECKOUT
 
 FILES = [
     ".config",
     "Module.symvers",
-    "include/generated/package.h",
     "include/generated/utsrelease.h",
     "include/generated/uapi/linux/version.h",
 ]
@@ -25,7 +23,7 @@ def kdir(tmp_path):
     folder = tmp_path / "headers"
     for name in FILES:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(stock.headers("debian") / name, folder / name)
+        shutil.copy(vm.get_kernel("debian").build / name, folder / name)
     return folder
 
 
@@ -41,64 +39,27 @@ def refusal(kdir, *variables, **environment):
     command = ["make", "-C", CHECKOUT, f"KDIR={kdir}", f"BUILD={build}", *variables]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert result.returncode != 0
-    assert not [*build.rglob("*.o"), *build.glob("*.work")]
+    assert not list(build.rglob("*.o"))
     return result.stderr
 
 
-def test_a_kernel_without_rust_gets_the_recipe(kdir):
-    edit(kdir / ".config", "^CONFIG_RUST=y", "# CONFIG_RUST is not set")
-    said = refusal(kdir)
-    assert "was built without CONFIG_RUST" in said
-    assert "scripts/config -e RUST" in said and f"cp {kdir}/.config .config" in said
-
-
-def test_a_kernel_from_another_rustc_names_both(kdir):
-    theirs = "rustc 1.88.0 (6b00bc388 2025-06-23)"
-    edit(kdir / ".config", "^(CONFIG_RUSTC_VERSION_TEXT)=.*", rf'\1="{theirs}"')
-    said = refusal(kdir)
-    assert f"kernel: {theirs}\n" in said and f"yours:  {output('rustc', '--version')}" in said
-    assert "rustup toolchain install 1.88.0" in said
-
-
-def test_the_right_rustc_is_found_behind_another(kdir, tmp_path):
-    other = tmp_path / "rustc"
-    other.write_text("#!/bin/sh\necho 'rustc 1.85.1 (4eb161250 2025-03-15)'\n")
-    other.chmod(0o755)
-    assert "make RUSTC=/usr/bin/rustc" in refusal(kdir, PATH=f"{tmp_path}:{os.environ['PATH']}")
-
-
-def test_a_kernel_without_metadata_or_source_is_refused(kdir):
-    (kdir / "include/generated/package.h").unlink()
-    said = refusal(kdir)
-    assert "no Rust metadata (rust/*.rmeta)" in said and "make KSRC=" in said
-
-
-def test_the_source_of_another_version_is_refused(kdir):
-    edit(kdir / FILES[-1], r"SUBLEVEL \d+", "SUBLEVEL 250")
-    said = refusal(kdir, f"KSRC={debian.source(SERIES)}")
-    assert re.search(rf"is Linux {SERIES}\.\d+, not {SERIES}\.250", said)
-
-
-def test_metadata_is_not_made_for_a_configuration_that_drifts(kdir):
-    with (kdir / ".config").open("a") as config:
-        config.write("CONFIG_VENDOR_SCHEDULER=y\n")
-    said = refusal(kdir, f"KSRC={debian.source(SERIES)}")
-    assert "do not reproduce the kernel's CONFIG_VENDOR_SCHEDULER\n" in said
-
-
-def test_a_folder_of_other_files_is_not_replaced_by_metadata(kdir):
-    assert "holds something other than Rust metadata" in refusal(kdir, f"METADATA={kdir}")
-    assert (kdir / ".config").exists()
+def test_an_old_rustc_is_named_with_the_way_to_a_new_one(kdir, tmp_path):
+    old = tmp_path / "rustc"
+    old.write_text("#!/bin/sh\necho 'rustc 1.63.0'\n")
+    old.chmod(0o755)
+    said = refusal(kdir, f"RUSTC={old}")
+    assert "rustc 1.63.0 is too old" in said and "apt-get install rustc-web" in said
 
 
 @pytest.mark.parametrize(
     ("file", "pattern", "replacement", "cause"),
     [
         (".config", "^CONFIG_ARM64=y", "CONFIG_X86_64=y", "is not an arm64 kernel"),
-        (".config", "^CONFIG_ARM_PMUV3=y", "", "built without CONFIG_ARM_PMUV3"),
+        (".config", "^CONFIG_HW_PERF_EVENTS=y", "", "built without CONFIG_HW_PERF_EVENTS"),
         (".config", "^CONFIG_MODULES=y", "", "built without CONFIG_MODULES"),
-        (FILES[-1], r"MAJOR \d+", "MAJOR 6", "too old: the module needs 7.2"),
-        (FILES[-1], r"PATCHLEVEL \d+", "PATCHLEVEL 1", "too old: the module needs 7.2"),
+        (".config", r"\Z", "CONFIG_CPU_BIG_ENDIAN=y\n", "is big-endian"),
+        (".config", r"\Z", "CONFIG_CFI_CLANG=y\n", "type hashes that rustc cannot make"),
+        (FILES[-1], r"CODE \d+", f"CODE {0x050400}", "too old: the module needs 5.10"),
     ],
 )
 def test_an_unfit_kernel_is_named(kdir, file, pattern, replacement, cause):
@@ -107,12 +68,17 @@ def test_an_unfit_kernel_is_named(kdir, file, pattern, replacement, cause):
 
 
 def test_missing_headers_and_tools_are_named(kdir):
-    assert "apt-get install bindgen" in refusal(kdir, "BINDGEN=/absent/bindgen")
+    assert "apt-get install rustc" in refusal(kdir, "RUSTC=/absent/rustc")
     assert "apt-get install rust-src" in refusal(kdir, RUST_LIB_SRC="/absent")
     (kdir / "Module.symvers").unlink()
     assert "has no Module.symvers" in refusal(kdir)
     shutil.rmtree(kdir)
     assert re.search(f"{kdir} has no .*headers", refusal(kdir))
+
+
+def test_a_mistyped_runtime_or_an_unusable_folder_is_named(kdir):
+    assert "neither native nor stand-in" in refusal(kdir, "RUNTIME=standin")
+    assert "without spaces" in refusal(kdir, f"BUILD={kdir.parent}/my build")
 
 
 def test_install_does_not_compile(kdir):

@@ -4,10 +4,81 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .cache import LabError, cached, output, step
+
+#: The toolchain's.
+SUITE = "trixie"
+
+
+def sources_line(suite: str) -> str:
+    """Names `suite` on the toolchain's own mirror."""
+    mirror = re.findall(rf"(\S+) {SUITE} main", Path("/etc/apt/sources.list").read_text())[0]
+    return f"deb {mirror} {suite} main"
+
+
+class Apt:
+    """apt for one suite. An older suite than the toolchain's gets package lists of its own."""
+
+    def __init__(self, suite: str = SUITE) -> None:
+        self._suite = suite
+
+    def _options(self) -> list[str]:
+        if self._suite.startswith(SUITE):
+            return ["-oAPT::Sandbox::User=root"]
+
+        def options(folder: Path) -> list[str]:
+            return [
+                *("-oAPT::Sandbox::User=root", "-oDir::Etc::SourceParts=-"),
+                *(f"-oDir::Etc::SourceList={folder}/sources.list", f"-oDir::Cache={folder}"),
+                f"-oDir::State::Lists={folder}/lists",
+            ]
+
+        def update(folder: Path) -> None:
+            (folder / "sources.list").write_text(f"{sources_line(self._suite)}\n")
+            (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+            command = ["apt-get", *options(folder), "update", "--error-on=any"]
+            step(f"fetching the list of {self._suite}'s packages", command, folder / "log")
+
+        return options(cached(f"apt-{self._suite}", [_last_update()], update))
+
+    def names(self, prefix: str) -> list[str]:
+        return output("apt-cache", *self._options(), "pkgnames", prefix).split()
+
+    def depends(self, package: str) -> str:
+        return output("apt-cache", *self._options(), "depends", "--important", package)
+
+    def extract(self, packages: Sequence[str], folder: Path) -> None:
+        """Unpacks `packages`, without their dependencies, into `folder`."""
+        with tempfile.TemporaryDirectory(dir=folder) as downloads:
+            command = ["apt-get", *self._options(), "download", *packages]
+            try:
+                step(f"fetching {packages[0]}", command, folder / "download.log", Path(downloads))
+            except LabError as error:
+                hint = "if Debian has replaced it, run: scripts/toolchain apt-get update"
+                raise LabError(f"{error}\n{hint}") from None
+            for package in Path(downloads).iterdir():
+                output("dpkg-deb", "-x", package, folder)
+
+
+def extract(packages: Sequence[str], folder: Path) -> None:
+    """Unpacks some of the toolchain's own suite's packages."""
+    Apt().extract(packages, folder)
+
+
+def _last_update() -> str:
+    return str(os.stat("/var/lib/apt/lists").st_mtime_ns)
+
+
+def remembered(name: str, ask: Callable[[], str]) -> str:
+    """What `ask` learns from apt. apt is slow, so it is asked once for each update."""
+
+    def note(folder: Path) -> None:
+        (folder / "version").write_text(ask())
+
+    return (cached(name, [_last_update()], note) / "version").read_text()
 
 
 def newest(package: str) -> str:
@@ -18,33 +89,10 @@ def newest(package: str) -> str:
     return found[1]
 
 
-def extract(packages: Sequence[str], folder: Path) -> None:
-    """Unpacks `packages`, without their dependencies, into `folder`."""
-    with tempfile.TemporaryDirectory(dir=folder) as downloads:
-        command = ["apt-get", "-o", "APT::Sandbox::User=root", "download", *packages]
-        log = folder / "download.log"
-        try:
-            step(f"fetching {packages[0]}", command, log, Path(downloads))
-        except LabError as error:
-            hint = "if Debian has replaced it, run: scripts/toolchain apt-get update"
-            raise LabError(f"{error}\n{hint}") from None
-        for package in Path(downloads).iterdir():
-            output("dpkg-deb", "-x", package, folder)
-
-
-def source_version(series: str) -> str:
-    """The newest Debian version of a kernel series. apt is slow, so it is asked once an update."""
-
-    def ask(folder: Path) -> None:
-        (folder / "version").write_text(newest(f"linux-source-{series}"))
-
-    updated = str(os.stat("/var/lib/apt/lists").st_mtime_ns)
-    return (cached(f"version-{series}", [updated], ask) / "version").read_text()
-
-
 def source(series: str) -> Path:
     """Debian's kernel source of a series, unpacked. Nothing may write there."""
-    name, version = f"linux-source-{series}", source_version(series)
+    name = f"linux-source-{series}"
+    version = remembered(f"version-{series}", lambda: newest(name))
 
     def unpack(folder: Path) -> None:
         extract([f"{name}={version}"], folder)

@@ -11,14 +11,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import products
+from . import debian, products
 from .cache import CHECKOUT, OUT, cached, digest, locked, step
 from .kernel import Kernel
 
 PACKAGES = ("busybox-static", "linux-perf", "sqlite3", "zstd")
 
 
-def unpack_debian(name: str, packages: tuple[str, ...]) -> Path:
+def unpack_debian(name: str, packages: tuple[str, ...], suite: str = debian.SUITE) -> Path:
     """An arm64 Debian with `packages` and what they depend on, unpacked and not configured."""
 
     def unpack(folder: Path) -> None:
@@ -26,8 +26,8 @@ def unpack_debian(name: str, packages: tuple[str, ...]) -> Path:
         shutil.rmtree(root, ignore_errors=True)
         command: list[str | Path] = [
             *("mmdebstrap", "--mode=chrootless", "--skip=check/chrootless,check/qemu"),
-            *("--variant=extract", "--architectures=arm64", f"--include={','.join(packages)}"),
-            *("trixie", root, "/etc/apt/sources.list"),
+            *("--variant=extract", "--architectures=arm64", *(f"--include={p}" for p in packages)),
+            *(suite, root, debian.sources_line(suite)),
         ]
         step(f"fetching the {name}'s programs", command, folder / "log")
 

@@ -18,6 +18,9 @@ RECIPES = {
     "virt": (GCC, ["virt"]),
     "debug": (CLANG, ["virt", "debug"]),
 }
+#: After a recipe's name: the same kernel, with the module built as if the kernel had no Rust.
+STAND_IN = "-stand-in"
+NAMES = (*RECIPES, *(name + STAND_IN for name in RECIPES))
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,9 @@ def _configure(make: list[str | Path], folder: Path, wanted: dict[str, str]) -> 
 
 
 def build(name: str) -> Kernel:
-    """Returns one of RECIPES, building it on first use."""
-    flags, fragments = RECIPES[name]
+    """Returns one of NAMES, building it on first use."""
+    recipe, runtime = name.removesuffix(STAND_IN), "stand-in" if STAND_IN in name else "native"
+    flags, fragments = RECIPES[recipe]
     wanted = _options("".join((CHECKOUT / f"qemu/{f}.config").read_text() for f in fragments))
     source = patched_source()
 
@@ -79,8 +83,9 @@ def build(name: str) -> Kernel:
         make: list[str | Path] = ["make", "-C", source, f"O={folder}", *flags, JOBS]
         with locked(CACHE / "kernel-build"):
             _configure(make, folder, wanted)
-            step(f"building the {name} kernel", [*make, "Image", "modules"], folder / "build.log")
+            step(f"building the {recipe} kernel", [*make, "Image", "modules"], folder / "build.log")
 
-    folder = cached(f"kernel-{name}", [str(source), repr(wanted), *flags], compile_kernel)
+    folder = cached(f"kernel-{recipe}", [str(source), repr(wanted), *flags], compile_kernel)
     release = (folder / "include/config/kernel.release").read_text().strip()
-    return Kernel(name, release, folder / "arch/arm64/boot/Image", folder, flags, patched=True)
+    image = folder / "arch/arm64/boot/Image"
+    return Kernel(name, release, image, folder, (*flags, f"RUNTIME={runtime}"), patched=True)

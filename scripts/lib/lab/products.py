@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from proofs import listing, overflow_path, simd
+from proofs import listing, overflow_path
 
 from .cache import CHECKOUT, JOBS, OUT, LabError, locked, step
 from .kernel import Kernel
@@ -19,18 +19,21 @@ def _build(name: str, command: Sequence[str | Path], cwd: Path = CHECKOUT) -> No
         step(f"building {name}", command, OUT / f"{name}.log", cwd)
 
 
+def make_module(kernel: Kernel, folder: Path) -> list[str]:
+    """The command that a board runs too."""
+    return ["make", "module", *kernel.make_flags, JOBS, f"KDIR={kernel.build}", f"BUILD={folder}"]
+
+
 @functools.cache
 def module(kernel: Kernel) -> Path:
     """pmi_samples.ko for `kernel`."""
-    folder = OUT / f"module-{kernel.build.name}"
-    folder.mkdir(exist_ok=True)
-    make: list[str | Path] = ["make", "-C", kernel.build, *kernel.make_flags, JOBS]
-    _build(folder.name, [*make, f"M={CHECKOUT}", f"MO={folder}", "modules"])
+    folder = OUT / f"module-{kernel.name}"
+    _build(folder.name, make_module(kernel, folder))
     built = folder / "pmi_samples.ko"
     # Sanitizers and debug assertions are there to call out and to panic.
-    if kernel.name != "debug":
+    if not kernel.name.startswith("debug"):
         code = listing.read("aarch64-linux-gnu-objdump", built)
-        if fault := simd.fault(code) or overflow_path.way_to_unsafe_call(code):
+        if fault := overflow_path.way_to_unsafe_call(code):
             raise LabError(subprocess.check_output("c++filt", input=fault, text=True))
     return built
 

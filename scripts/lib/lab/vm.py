@@ -19,8 +19,7 @@ from .cache import LabError
 from .kernel import Kernel
 from .machine import Machine, rewire_and_start
 
-OUR_KERNELS = tuple(kernel.RECIPES)
-KERNELS = (*OUR_KERNELS, *stock.FLAVOURS)
+KERNELS = (*kernel.NAMES, *stock.FLAVOURS)
 TERMINAL = ("-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty")
 COMPLAINT = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Call trace:|Unable to handle|nobody cared|CFI failure"
@@ -56,7 +55,7 @@ def get_kernel(name: str) -> Kernel:
     return stock.build(name) if name in stock.FLAVOURS else kernel.build(name)
 
 
-def _exports(folders: dict[str, Path]) -> list[str]:
+def exports(folders: dict[str, Path]) -> list[str]:
     """Offers each folder over 9p, under its tag. Only `job` and `share` can be written."""
     arguments = []
     for tag, folder in folders.items():
@@ -92,7 +91,7 @@ def _arguments(boot: Boot, job: Path) -> list[str]:
         guest = [
             *machine.kvm_arguments(),
             *_linux(Path("/mnt/job/Image"), Path("/mnt/job/initramfs"), append),
-            *_exports({tag: Path("/mnt", tag) for tag in folders}),
+            *exports({tag: Path("/mnt", tag) for tag in folders}),
             *TERMINAL,
         ]
         (job / "start-guest").write_text(f"exec {shlex.join(guest)}\n")
@@ -103,7 +102,7 @@ def _arguments(boot: Boot, job: Path) -> list[str]:
         *machine.arguments(),
         *_linux(image, initramfs, append),
         *(("-dtb", str(tree)) if tree else ()),
-        *_exports(folders),
+        *exports(folders),
         *boot.qemu_arguments,
     ]
 

@@ -20,7 +20,8 @@ ENTRIES = (
 #: All safe in an NMI.
 ALLOWED = re.compile(
     r"ktime_get_mono_fast_ns|irq_work_queue|__task_pid_nr_ns|mem(cpy|move|set)"
-    r"|__rcu_read_(un)?lock|(dynamic_)?preempt_schedule(_notrace)?"
+    r"|copy_from_kernel_nofault|__rcu_read_(un)?lock|rcu_read_unlock_strict"
+    r"|(dynamic_)?preempt_schedule(_notrace)?"
     # Only once the stack is already corrupt.
     r"|__stack_chk_fail"
 )

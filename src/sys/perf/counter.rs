@@ -31,14 +31,8 @@ use kernel::{
 ///
 /// Kernel counters skip the checks of `perf_event_open`.
 pub(crate) fn check_privilege() -> Result {
-    // SAFETY: None of the three has a precondition.
-    unsafe {
-        if !c::pmi_perfmon_capable() {
-            return Err(EACCES);
-        }
-        to_result(c::pmi_allow_cpu())?;
-        to_result(c::perf_allow_kernel())
-    }
+    // SAFETY: It has no precondition.
+    to_result(unsafe { c::pmi_may_sample() })
 }
 
 /// The CPUs on which a counter counts.
@@ -204,7 +198,7 @@ impl Counter {
             // SAFETY: We own the event. It only moves by an interrupt on its CPU, so once found in
             // this CPU's table it stays there, and proves that the CPU has this PMU.
             unsafe {
-                let index = IDX.get_once(self.0.as_ptr());
+                let index = IDX.get_once(self.0.as_ptr()).counter();
                 (pmu.table().event(index)? == self.0).then(|| work(ThisPmu::new(), index))
             }
         })
@@ -214,7 +208,7 @@ impl Counter {
 impl Drop for Counter {
     fn drop(&mut self) {
         // SAFETY: We own the event, and do not use it again.
-        unsafe { c::perf_event_release_kernel(self.0.as_ptr()) };
+        unsafe { c::pmi_event_release(self.0.as_ptr()) };
     }
 }
 

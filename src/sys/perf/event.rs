@@ -2,7 +2,7 @@
 
 //! The members of a `perf_event` that we use, and an event's progress through its period.
 
-use crate::sys::{c, field::Field};
+use crate::sys::{c, field::Field, perf_index::PerfIndex};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::prelude::*;
 
@@ -17,7 +17,7 @@ pub(super) const STATE: Member<u32> = Field::new(c::PMI_EVENT_STATE);
 pub(super) const PMU: Member<*mut u8> = Field::new(c::PMI_EVENT_PMU);
 pub(super) const CALLBACK: Member<usize> = Field::new(c::PMI_EVENT_CALLBACK);
 pub(super) const CONTEXT: Member<*mut c_void> = Field::new(c::PMI_EVENT_CONTEXT);
-pub(super) const IDX: Member<u32> = Field::new(c::PMI_HW_IDX);
+pub(super) const IDX: Member<PerfIndex> = Field::new(c::PMI_HW_IDX);
 pub(super) const FLAGS: Member<u32> = Field::new(c::PMI_HW_FLAGS);
 pub(super) const PREV_COUNT: Member<u64> = Field::new(c::PMI_HW_PREV_COUNT);
 pub(super) const INTERRUPTS: Member<u64> = Field::new(c::PMI_HW_INTERRUPTS);

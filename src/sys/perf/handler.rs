@@ -135,7 +135,11 @@ impl<T> Called<'_, T> {
         // our token.
         unsafe {
             let at = Interrupted::new(self.registers);
-            Overflowed::new(NonNull::new_unchecked(self.event), IDX.get(self.event), at)
+            Overflowed::new(
+                NonNull::new_unchecked(self.event),
+                IDX.get(self.event).counter(),
+                at,
+            )
         }
     }
 }

@@ -130,7 +130,7 @@ impl Loaded<'_> {
     #[inline(always)]
     pub(crate) fn unthrottle(&mut self) {
         if self.is_throttled() {
-            // SAFETY: The event is on this CPU's PMU with interrupts masked, and perf has stopped
+            // SAFETY: The event is on this CPU's PMU with interrupts masked, and perf has throttled
             // it. perf restarts its own events from the same handler, to change their periods.
             unsafe { c::pmi_event_start(self.as_ptr()) };
         }

@@ -3,6 +3,10 @@
 
 #include "../shim.h"
 
+#include <linux/perf/arm_pmu.h>
+
+#include "../compat.h"
+
 struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_struct *task,
 				    pmi_callback callback, void *context)
 {
@@ -31,17 +35,12 @@ struct arm_pmu *pmi_event_pmu(struct perf_event *event)
 	return event->pmu->task_ctx_nr == perf_hw_context ? to_arm_pmu(event->pmu) : NULL;
 }
 
-void pmi_event_start(struct perf_event *event)
-{
-	event->pmu->start(event, 0);
-}
-
 struct pmi_family pmi_event_family(struct perf_event *event)
 {
 	struct pmi_family family;
 	struct perf_event *child;
 
-	guard(mutex)(&event->child_mutex);
+	HOLD_MUTEX(&event->child_mutex);
 	family.members = READ_ONCE(event->state) >= PERF_EVENT_STATE_ERROR;
 	family.failed = READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR;
 	list_for_each_entry(child, &event->child_list, child_list) {
@@ -64,7 +63,7 @@ static void pmi_change_here(void *info)
 	struct perf_event *event = change->event;
 	bool active;
 
-	guard(raw_spinlock)(&event->ctx->lock);
+	HOLD_RAW_SPINLOCK(&event->ctx->lock);
 	active = event->state == PERF_EVENT_STATE_ACTIVE;
 	if (active && event->oncpu != smp_processor_id())
 		return;
@@ -93,7 +92,7 @@ void pmi_event_change(struct perf_event *event, void (*change)(void *, struct pe
 {
 	struct perf_event *child;
 
-	guard(mutex)(&event->child_mutex);
+	HOLD_MUTEX(&event->child_mutex);
 	pmi_change_one((struct pmi_change){ event, change, argument });
 	list_for_each_entry(child, &event->child_list, child_list)
 		pmi_change_one((struct pmi_change){ child, change, argument });
@@ -104,8 +103,8 @@ bool pmi_task_has_event(struct task_struct *task, int cpu, u32 pmu_type, void *c
 	struct perf_event_context *ctx;
 	struct perf_event *event;
 
-	guard(rcu)();
-	ctx = rcu_dereference(task->perf_event_ctxp);
+	HOLD_RCU();
+	ctx = rcu_dereference(pmi_hardware_context(task));
 	if (!ctx)
 		return false;
 	list_for_each_entry_rcu(event, &ctx->event_list, event_entry)
