@@ -44,11 +44,16 @@ fn yes_or_no(value: Option<bool>) -> String {
 }
 
 fn row(out: &mut impl Write, label: &str, value: impl Display) -> io::Result<()> {
-    writeln!(out, "  {label:<13}{value}")
+    line(out, format_args!("  {label:<13}{value}"))
+}
+
+/// Names come from firmware and the kernel, so a line may hold anything.
+fn line(out: &mut impl Write, text: impl Display) -> io::Result<()> {
+    writeln!(out, "{}", output::printable(&text.to_string()))
 }
 
 fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    writeln!(out, "Linux {}", output::printable(&report.kernel))?;
+    line(out, format_args!("Linux {}", report.kernel))?;
     row(
         out,
         "pages",
@@ -97,7 +102,8 @@ fn name_cpus(cpus: &[u32]) -> String {
 
 fn print_cluster(out: &mut impl Write, cluster: &Cluster) -> io::Result<()> {
     let name = cluster.pmu.as_deref().unwrap_or("unsupported");
-    writeln!(out, "\n{}: {name}", name_cpus(&cluster.cpus))?;
+    writeln!(out)?;
+    line(out, format_args!("{}: {name}", name_cpus(&cluster.cpus)))?;
     row(out, "core", known(cluster.core.as_ref()))?;
     row(out, "PMU version", known(cluster.pmu_version.as_ref()))?;
     if cluster.supported {
@@ -145,9 +151,9 @@ fn print_wiring(out: &mut impl Write, cluster: &Cluster) -> io::Result<()> {
     };
     row(out, "wiring", wiring)?;
     let interrupts = cluster.interrupts.as_deref().unwrap_or_default();
-    for line in interrupts.chunk_by(|a, b| a.irq == b.irq) {
-        let cpus: Vec<u32> = line.iter().map(|interrupt| interrupt.cpu).collect();
-        let Interrupt { irq, hwirq, .. } = line[0];
+    for same in interrupts.chunk_by(|a, b| a.irq == b.irq) {
+        let cpus: Vec<u32> = same.iter().map(|interrupt| interrupt.cpu).collect();
+        let Interrupt { irq, hwirq, .. } = same[0];
         row(
             out,
             "",
@@ -168,9 +174,10 @@ fn print_check(out: &mut impl Write, check: &Check) -> io::Result<()> {
     } else {
         name_cpus(&check.cpus) + ": "
     };
-    writeln!(out, "  {status:<6}{:<10}{cpus}{}", check.name, check.detail)?;
+    let Check { name, detail, .. } = check;
+    line(out, format_args!("  {status:<6}{name:<10}{cpus}{detail}"))?;
     check
         .fix
         .iter()
-        .try_for_each(|fix| writeln!(out, "{:18}fix: {fix}", ""))
+        .try_for_each(|fix| line(out, format_args!("{:18}fix: {fix}", "")))
 }
