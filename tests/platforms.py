@@ -17,12 +17,18 @@ class Platform:
     extended: tuple = ()
 
 
-#: What a kernel's version changes most. test_stock.py has throttled perf and `pmi doctor`.
-BY_VERSION = ("periods", "stacks", "guests")
+CLOUD = {"machine": "cloud"}
+#: test_stock.py has sampling, throttled perf and `pmi doctor` on each of Debian's kernels.
+BY_VERSION = ("stacks", "guests"), ("periods", "detail", "device", "share", "ordinary")
 
 PLATFORMS = {
-    "debian-6.1": Platform({"kernel": "debian-6.1"}, BY_VERSION),
-    "debian-6.12": Platform({"kernel": "debian-6.12"}, BY_VERSION),
+    "cloud_vhe": Platform(CLOUD, ("periods",), ("stacks", "detail", "ordinary")),
+    # The other sampling tests choose a recent core, which has VHE.
+    "cloud_nvhe": Platform(CLOUD | {"cpu": "cortex-a72"}, ("periods",), ("ordinary",)),
+    "partitions": Platform({"machine": "partitions"}, ("periods",), ("stacks", "detail")),
+    "slow_timer": Platform({"timer_hz": 19_200_000}, ("share",), ("periods",)),
+    "debian-6.1": Platform({"kernel": "debian-6.1"}, *BY_VERSION),
+    "debian-6.12": Platform({"kernel": "debian-6.12"}, *BY_VERSION),
 }
 
 
