@@ -26,6 +26,11 @@ const LIVELOCK: u32 = 8;
 pub(crate) const BURST: u64 = 32;
 /// So many overflows show an event's rate well enough to move the period all the way.
 const EVIDENCE: u64 = 16;
+/// A rate in hertz would lock onto a program that a timer drives. So one period in this many is
+/// longer by `SHIFT`, whose multiples visit the whole period evenly: it is 1 over the golden ratio
+/// squared. Between two shifts the samples stay evenly spaced, which is more precise than random.
+const SHIFT_EVERY: u64 = 32;
+const SHIFT: u64 = ONE * 382 / 1000;
 
 /// What happened since the last review.
 pub(crate) struct Interval {
@@ -54,6 +59,9 @@ pub(crate) struct Governor {
     /// Whether the last review could not confirm that the period is affordable.
     is_in_doubt: bool,
     streak: Streak,
+    /// The overflows since the last shift, and whether that was after the last review.
+    unshifted: u64,
+    has_shifted: bool,
 }
 
 /// Consecutive crowded overflows.
@@ -102,6 +110,8 @@ impl Governor {
             jitter: Jitter::new(jitter),
             is_in_doubt: true,
             streak: Streak::default(),
+            unshifted: 0,
+            has_shifted: false,
         }
     }
 
@@ -126,7 +136,11 @@ impl Governor {
     }
 
     pub(crate) fn next_period(&mut self) -> u32 {
-        self.jitter.vary(self.period)
+        if self.unshifted < SHIFT_EVERY {
+            return self.jitter.vary(self.period);
+        }
+        (self.unshifted, self.has_shifted) = (0, true);
+        scaled(self.period, ONE + SHIFT)
     }
 
     /// Takes `period` as the one that meets a rate in hertz.
@@ -192,7 +206,14 @@ impl Governor {
     }
 
     fn follow_rate(&mut self, hertz: u32, last: &Interval) {
-        let got = last.overflows.saturating_mul(NS_PER_SECOND);
+        self.unshifted = self.unshifted.saturating_add(last.overflows);
+        // Making up for a shift would undo it.
+        let shift =
+            u64::from(core::mem::take(&mut self.has_shifted)) * (SHIFT * NS_PER_SECOND / ONE);
+        let got = last
+            .overflows
+            .saturating_mul(NS_PER_SECOND)
+            .saturating_add(shift);
         let ratio = ratio(got, last.ns.saturating_mul(hertz.into())).max(ONE / 4);
         // Time asleep looks like a rare event, and tasks that take turns may overflow in quick
         // succession by chance. So a broken interval counts only if it shows a clear excess.

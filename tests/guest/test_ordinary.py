@@ -30,6 +30,13 @@ WORKLOADS = {
     "switches": ("switches", 15_000, 15_000, 10_000, 25_000),
     "bursts": ("bursts", 300, 100_000, 70_000, 30_000),
 }
+#: Recorded with these flags, and not counted by perf.
+OTHERS = {
+    "system": ("-a", WORKLOADS["bursts"]),
+    # Emulated cycles go on in idle, unlike a real core's. User cycles show what hardware does.
+    "system-user": ("-a -e cycles:u", WORKLOADS["bursts"]),
+    "metronome": ("-a", ("metronome", 3000, 100_000, 70_000, 30_000)),
+}
 TIDES = ("tides", 2, 30_000_000, 400_000, 10_000_000)
 
 
@@ -44,13 +51,8 @@ def run(guest):
         f"pmi record -o {name} -- perf stat -x, -o {name}.count -e cycles:GH -- {command(work)}"
         for name, work in WORKLOADS.items()
     ]
-    bursts = command(WORKLOADS["bursts"])
-    script += [
-        f"pmi record -a -o system -- {bursts}",
-        # Emulated cycles go on in idle, unlike a real core's. User cycles show what hardware does.
-        f"pmi record -a -e cycles:u -o system-user -- {bursts}",
-        f"pmi record -e cycles:u -o tides -- {command(TIDES)}",
-    ]
+    script += [f"pmi record {f} -o {name} -- {command(work)}" for name, (f, work) in OTHERS.items()]
+    script += [f"pmi record -e cycles:u -o tides -- {command(TIDES)}"]
     return guest("\n".join(script), exact=True)
 
 
@@ -95,9 +97,9 @@ def test_the_weights_add_up_to_the_count(run, name):
     assert run.dump(name).summary["throttled"] == 0
 
 
-@pytest.mark.parametrize("name", [*WORKLOADS, "system", "system-user"])
+@pytest.mark.parametrize("name", [*WORKLOADS, *OTHERS])
 def test_the_rate_is_the_default_while_the_program_runs(run, name):
-    _, rounds, *lengths = WORKLOADS.get(name, WORKLOADS["bursts"])
+    _, rounds, *lengths = WORKLOADS.get(name) or OTHERS[name][1]
     samples = by_function(run, name)
     rate = sum(len(samples[function]) for function in FUNCTIONS) / (rounds * sum(lengths) / 1e9)
     print(f"{rate:.0f} Hz")
@@ -105,9 +107,9 @@ def test_the_rate_is_the_default_while_the_program_runs(run, name):
     assert run.dump(name).summary["throttled"] == 0
 
 
-@pytest.mark.parametrize("name", ["system", "system-user"])
+@pytest.mark.parametrize("name", ["system-user", "metronome"])
 def test_bursts_on_an_idle_machine_get_their_shares(run, name):
-    check_shares(by_function(run, name), WORKLOADS["bursts"][2:])
+    check_shares(by_function(run, name), OTHERS[name][1][2:])
 
 
 def test_the_rate_follows_an_event_that_rises_and_falls(run):

@@ -9,13 +9,14 @@ from pytest import approx
 from support import symbols, usual_rate
 
 N = 10_000_000
-#: Each way to choose periods. The first three take every overflow.
+#: Each way to choose periods. All but the last two take every overflow, also in a KVM guest,
+#: where a sample costs forty times as much.
 MODES = {
     "1000": "-c 1000 --max-overhead 100",
     "10000": "-c 10000 --max-overhead 100",
     "100000": "-c 100000 --max-overhead 100",
-    "jitter": "-c 10000 --jitter",
-    "rate": "-F 20000",
+    "jitter": "-c 10000 --jitter --max-overhead 100",
+    "rate": "-F 20000 --max-overhead 100",
     "five": "-c 100 --max-overhead 5",
     "default": "-c 100",
 }
@@ -30,7 +31,7 @@ def run(guest, delivery):
         # Long enough for the governor's first two milliseconds not to matter.
         f"stopwatch alone.time loop {15 * N}",
         f"pmi record -e cycles:u {MODES['five']} -- stopwatch five.time loop {15 * N}",
-        f"pmi record -e cycles:u,instructions:u -c 10000 -o both -- loop {N}",
+        f"pmi record -e cycles:u,instructions:u {MODES['10000']} -o both -- loop {N}",
         "pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
         "cat /proc/sys/kernel/perf_event_max_sample_rate >rate-limit",
         # At this limit perf stops an event at every overflow that it sees.
@@ -68,7 +69,9 @@ def test_perfs_lowest_rate_limit_costs_no_sample(run):
 @pytest.mark.parametrize("mode", MODES)
 def test_weights_add_up_to_perfs_count(run, mode):
     counted = int(run.text("counted").split("\n")[2].split(",")[0])
-    assert sum(s["period"] for s in run.dump(mode).samples) == approx(counted, rel=0.01)
+    weights = [s["period"] for s in run.dump(mode).samples]
+    # The program ends inside a period, which in a KVM guest can be longer than a hundredth of it.
+    assert sum(weights) == approx(counted, rel=0.01, abs=weights[-1])
 
 
 def test_the_summary_names_the_delivery_and_who_served(run, delivery):

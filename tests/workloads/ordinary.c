@@ -8,6 +8,7 @@
  *   threads    the same with a thread
  *   crowd      the same, with 50 threads alive at once
  *   bursts     sleeps for 20 ms, and then runs all three
+ *   metronome  runs all three at the start of each millisecond
  *   tides      runs first; then second in small pieces between long system calls; then third
  *   switches   two processes take turns: one runs first and second, the other third
  *   pool       ROUNDS threads wait, and more start until SIGUSR1; then each runs first
@@ -89,6 +90,17 @@ static void bursts(void)
 {
 	for (long round = 0; round < rounds; round++) {
 		usleep(20000);
+		brief_life();
+		third(lengths[2]);
+	}
+}
+
+static void metronome(void)
+{
+	for (int64_t beat = now() / MS + 1, end = beat + rounds; beat < end; beat++) {
+		struct timespec time = { beat / 1000, beat % 1000 * MS };
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
 		brief_life();
 		third(lengths[2]);
 	}
@@ -190,6 +202,7 @@ int main(int argc, char **argv)
 	static const struct scenario kinds[] = {
 		SCENARIO(processes), SCENARIO(threads),	 SCENARIO(crowd), SCENARIO(bursts),
 		SCENARIO(tides),     SCENARIO(switches), SCENARIO(pool),  SCENARIO(fifo),
+		SCENARIO(metronome),
 	};
 
 	if (argc != 6)

@@ -61,7 +61,8 @@ impl RateCheck {
             Some(guess)
         } else if most.max(got) < EVIDENCE {
             return None;
-        } else if got > most + most / 4 {
+        } else if got > most + most / 4 && doubt_ns == 0 {
+            // Only on sure evidence: a program in step with the tick can seem not to run at all.
             Some(bounded(events / most.max(1)))
         } else if got < least - least / 4 && least >= EVIDENCE / 2 {
             Some(bounded(events / due(ns)))

@@ -3,7 +3,8 @@
 //! Counters that share a running time: those of one CPU, or all those of a task target.
 
 use crate::{
-    abi::PMI_WARN_NO_COUNTER,
+    abi::*,
+    arch::pmu::CPU_CYCLES,
     overflow::{
         counters::{Counters, Member},
         governor::rate_check::{RateCheck, Reading, Running},
@@ -27,6 +28,10 @@ fn read_gauges(members: &[Member], index: usize, running: Running) -> Reading {
         ..Default::default()
     };
     gauges.fold(empty, |sum, gauge| gauge.add_to(sum))
+}
+
+fn counts_every_cycle(event: &pmi_event) -> bool {
+    event.code == CPU_CYCLES && event.flags == 0
 }
 
 impl Group {
@@ -71,6 +76,10 @@ impl Group {
                 continue;
             };
             let event = &counters.plan.config.events[index];
+            // The sampler follows the clock rate by itself, and better than a doubtful time can.
+            if running.doubt_ns != 0 && counts_every_cycle(event) {
+                continue;
+            }
             let guesses = members
                 .iter()
                 .map(|member| member.first_period(event, rate));

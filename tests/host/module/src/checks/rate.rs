@@ -137,6 +137,22 @@ fn sleep_does_not_raise_the_rate_of_a_burst() {
 }
 
 #[test]
+fn the_rate_does_not_lock_onto_a_program_that_a_timer_drives() {
+    let mut task = Task::new(10_000 * MS, 1, 250_000);
+    // The samples in each tenth of a round that takes a millisecond.
+    let mut tenths = [0u64; 10];
+    for step in 0..10_000 {
+        let before = task.seen.overflows;
+        task.run(MS / 10, 1e9);
+        tenths[step % 10] += task.seen.overflows - before;
+    }
+    assert!(
+        tenths.iter().all(|&samples| samples.abs_diff(400) < 40),
+        "{tenths:?}"
+    );
+}
+
+#[test]
 fn a_running_time_that_is_mostly_doubt_leads_back_to_the_first_guess() {
     // Four audits of a CPU that is busy for a hundredth of the time, of which the kernel saw none.
     let reading = |period| Reading {
