@@ -93,6 +93,11 @@ class Run:
     def json(self, name):
         return json.loads(self.text(name))
 
+    def perf_count(self, name):
+        """The one event in a file from `perf stat -x,`, added up over the PMUs that counted it."""
+        counts = (line.split(",")[0] for line in self.text(name).splitlines())
+        return sum(int(count) for count in counts if count.isdigit())
+
     def attempt(self, name):
         status, stdout, stderr = (self.text(f"{name}.{part}") for part in ("status", "out", "err"))
         return Attempt(int(status), stdout, stderr)

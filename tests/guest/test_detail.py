@@ -79,7 +79,7 @@ def test_a_default_window_holds_the_program_and_not_our_interrupt(run):
 
 
 def test_windows_leave_perfs_counter_alone(run):
-    beside, alone = (int(run.text(n).split("\n")[2].split(",")[0]) for n in ("beside", "alone"))
+    beside, alone = map(run.perf_count, ("beside", "alone"))
     assert beside == approx(alone, rel=0.05) and beside > 20_000_000
 
 

@@ -90,7 +90,7 @@ def test_each_function_gets_its_share(run, name):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_weights_add_up_to_the_count(run, name):
-    counted = int(run.text(f"{name}.count").split("\n")[2].split(",")[0])
+    counted = run.perf_count(f"{name}.count")
     sampled = sum(map(weight, by_function(run, name).values()))
     print(f"weight {sampled / counted:.4f} of the count")
     assert sampled == approx(counted, rel=0.03)

@@ -68,7 +68,7 @@ def test_perfs_lowest_rate_limit_costs_no_sample(run):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_weights_add_up_to_perfs_count(run, mode):
-    counted = int(run.text("counted").split("\n")[2].split(",")[0])
+    counted = run.perf_count("counted")
     weights = [s["period"] for s in run.dump(mode).samples]
     # The program ends inside a period, which in a KVM guest can be longer than a hundredth of it.
     assert sum(weights) == approx(counted, rel=0.01, abs=weights[-1])

@@ -8,6 +8,8 @@
 
 use std::ops::Range;
 
+use pmi_client::abi::{pmi_sample, PMI_RECORD_SAMPLE};
+use pmi_client::Wire;
 use pmi_recording::{Record, Records, Sample};
 
 use crate::clock::SECOND;
@@ -42,6 +44,14 @@ pub(crate) struct Pages {
     cache: Box<[(u64, u64); CACHE_SIZE]>,
     skid_sum: u64,
     samples: u64,
+}
+
+fn owner(generation: u32, pid: u32) -> u64 {
+    (u64::from(generation) << 32) | u64::from(pid)
+}
+
+fn slot((page, owner): (u64, u64)) -> usize {
+    (page ^ owner) as usize % CACHE_SIZE
 }
 
 impl Default for Pages {
@@ -82,14 +92,40 @@ impl Pages {
     /// The pages of `batch`, less most of those that it has given before.
     pub(crate) fn scan(&mut self, batch: Batch) -> Vec<Hit> {
         let mut hits = Vec::new();
-        for slice in batch {
-            for record in Records::new(slice).flatten() {
-                if let Record::Sample(sample) = record {
-                    self.add(sample, &mut hits);
+        for mut rest in batch {
+            loop {
+                let mut records = Records::new(self.skip_known(rest));
+                match records.next() {
+                    Some(Ok(Record::Sample(sample))) => self.add(sample, &mut hits),
+                    Some(Ok(_)) => {}
+                    _ => break,
                 }
+                rest = records.rest();
             }
         }
         hits
+    }
+
+    /// Passes over the samples without details whose page is in the cache, and returns the rest.
+    /// Most are such, and decoding each would cost a third as much as taking it.
+    #[inline(never)]
+    fn skip_known<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        const SIZE: usize = size_of::<pmi_sample>();
+        let (mut count, mut skid) = (0, 0);
+        let (start, length) = (self.span.start, self.span.end - self.span.start);
+        for sample in bytes.chunks_exact(SIZE).filter_map(pmi_sample::read_from) {
+            let shape = (usize::from(sample.header.size), sample.header.kind.into());
+            let key = (sample.pc / PAGE, owner(self.generation, sample.pid));
+            let is_in_span = sample.time.wrapping_sub(start) < length;
+            if shape != (SIZE, PMI_RECORD_SAMPLE) || !is_in_span || self.cache[slot(key)] != key {
+                break;
+            }
+            count += 1;
+            skid += u64::from(sample.skid);
+        }
+        self.samples += count as u64;
+        self.skid_sum += skid;
+        &bytes[count * SIZE..]
     }
 
     #[inline]
@@ -100,10 +136,10 @@ impl Pages {
         if !self.span.contains(&time) {
             self.enter_span(time);
         }
-        let owner = (u64::from(self.generation) << 32) | u64::from(pid.unwrap_or(u32::MAX));
+        let owner = owner(self.generation, pid.unwrap_or(u32::MAX));
         let mut touch = |address: u64| {
             let page = address / PAGE;
-            let slot = &mut self.cache[(page ^ owner) as usize % CACHE_SIZE];
+            let slot = &mut self.cache[slot((page, owner))];
             if *slot != (page, owner) {
                 *slot = (page, owner);
                 hits.push(Hit {
@@ -141,8 +177,7 @@ impl Pages {
 
 #[cfg(test)]
 mod tests {
-    use pmi_client::abi::{pmi_header, pmi_sample, PMI_RECORD_SAMPLE};
-    use pmi_client::Wire;
+    use pmi_client::abi::pmi_header;
 
     use super::*;
 
