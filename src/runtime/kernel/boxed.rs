@@ -2,7 +2,7 @@
 
 //! One value on the heap.
 
-use crate::alloc::{self, AllocError, Allocator, Flags, KVmalloc, Kmalloc};
+use crate::alloc::{self, AllocError, Allocator, Flags, Kmalloc};
 use crate::error::Error;
 use core::{
     marker::{PhantomData, Unsize},
@@ -20,7 +20,6 @@ use pin_init::{Init, PinInit};
 pub struct Box<T: ?Sized, A>(NonNull<T>, PhantomData<A>);
 
 pub type KBox<T> = Box<T, Kmalloc>;
-pub type KVBox<T> = Box<T, KVmalloc>;
 
 // SAFETY: The box owns its value, and any thread may free the memory.
 unsafe impl<T: ?Sized + Send, A> Send for Box<T, A> {}

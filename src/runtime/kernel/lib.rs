@@ -13,6 +13,7 @@ mod arc;
 pub mod bindings;
 mod boxed;
 pub mod error;
+pub mod ffi;
 mod glue;
 pub mod mm;
 mod module;
@@ -29,12 +30,6 @@ mod vec;
 pub use module::{Loaded, Module, ThisModule};
 #[doc(hidden)]
 pub use {mutex::LockClass, pin_init};
-
-/// C's types, as the kernel's Rust maps them.
-pub mod ffi {
-    pub use core::ffi::{c_int, c_longlong, c_uchar, c_uint, c_ulonglong, c_ushort, c_void, CStr};
-    pub use core::primitive::{isize as c_long, u8 as c_char, usize as c_ulong};
-}
 
 pub mod cpu {
     /// One more than the highest possible CPU number.
@@ -59,7 +54,7 @@ pub mod sync {
 pub mod prelude {
     pub use crate::{
         alloc::flags::*,
-        boxed::{KBox, KVBox},
+        boxed::KBox,
         current,
         error::{code::*, Error, Result},
         ffi::*,

@@ -41,10 +41,6 @@ impl<T, A> Vec<T, A> {
         }
     }
 
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     /// Unlike the slice's, this pointer reaches the spare capacity too.
     pub fn as_mut_ptr(&mut self) -> *mut T {
         self.start.as_ptr()
@@ -83,17 +79,6 @@ impl<T, A> Vec<T, A> {
 
     pub fn clear(&mut self) {
         self.truncate(0);
-    }
-
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
-        let mut kept = 0;
-        for index in 0..self.len {
-            if keep(&mut self[index]) {
-                self.swap(kept, index);
-                kept += 1;
-            }
-        }
-        self.truncate(kept);
     }
 
     /// # Safety
