@@ -26,6 +26,17 @@ def chunks(data):
         offset += 16 + length
 
 
+def forget_functions(data):
+    """A recording as a recorder leaves it that notes no file's functions."""
+    kept, offset = [data[: len(MAGIC)]], len(MAGIC)
+    for kind, payload in chunks(data):
+        end = offset + 16 + len(payload)
+        lines = (line for line in payload.splitlines(True) if b'"type":"functions"' not in line)
+        kept.append(chunk(kind, b"".join(lines)) if kind == SIDEBAND else data[offset:end])
+        offset = end
+    return b"".join(kept)
+
+
 def line(value):
     return json.dumps(value).encode() + b"\n"
 
@@ -59,19 +70,33 @@ class Model:
         self.parts.append(chunk(KERNEL_SYMBOLS, head + text.encode()))
 
     def sample(
-        self, pc, mode="kernel", pid=1, period=1000, vmid=None, counts=(), window=None, flags=0
+        self,
+        pc,
+        mode="kernel",
+        pid=1,
+        period=1000,
+        vmid=None,
+        counts=(),
+        window=None,
+        flags=0,
+        tid=None,
+        callers=(),
     ):
-        """`window` is where one opened, and its length."""
+        """`window` is where one opened, and its length. `callers` are return addresses."""
         self.time += 1000
         self.samples += 1
         flags |= (VMID if vmid is not None else 0) | (WINDOW if window else 0)
         body = struct.pack(
-            "<QQIIIIIHH", self.time, pc, pid, pid, period, self.samples, 0, vmid or 0, 0
+            "<QQIIIIIHH", self.time, pc, pid, tid or pid, period, self.samples, 0, vmid or 0, 0
         )
-        if counts or window:
+        if counts or window or callers:
             flags |= DETAIL
             opened, length = window or (0, 0)
-            body += struct.pack(f"<B3xIQ{len(counts)}Q", len(counts), length, opened, *counts)
+            depths = (len(callers), 0) if mode == "kernel" else (0, len(callers))
+            words = [*counts, *callers]
+            body += struct.pack(
+                f"<3BxIQ{len(words)}Q", len(counts), *depths, length, opened, *words
+            )
         header = struct.pack("<HBBHBB", 8 + len(body), 2, flags, 0, 0, MODES.index(mode))
         self.parts.append(chunk(SAMPLES, header + body))
 

@@ -2,6 +2,7 @@
 """What the tests of reports share: programs to record, and ways to ask about a recording."""
 
 import json
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -32,6 +33,17 @@ def programs():
     """The folder of what tests/programs builds."""
     inputs = [str(SOURCES), *sorted(SOURCES.iterdir())]
     return cached("programs", inputs, lambda folder: _make("all", folder))
+
+
+def symbol_files():
+    """The folder of programs that keep their names in unusual ways."""
+    names = ["Makefile", "calls.c", "constrained.cc", "counter.go", "ifunc.c", "twin.c"]
+    inputs = [str(SOURCES), *(SOURCES / name for name in names)]
+    return cached("symbols", inputs, lambda folder: _make("symbols", folder))
+
+
+def build_id(elf):
+    return re.search(r"Build ID: (\w+)", tool("aarch64-linux-gnu-readelf", "-n", elf))[1]
 
 
 def applications():

@@ -29,8 +29,8 @@ record cgroups -e cycles:u -c 10007 -- sh -c "$(within web/a 30000000); $(within
 pmi report -i calls.data -g --inline >on-board.txt
 pmi report -i kernel.data -g --json >on-board.json
 cp calls.data pmi.data
-./terminal -- pmi report >colour.txt
-NO_COLOR=1 ./terminal -- pmi report >plain.txt
+./terminal -- pmi report --stdio >colour.txt
+NO_COLOR=1 ./terminal -- pmi report --stdio >plain.txt
 attempt binary ./terminal -- pmi export --format pprof
 """
 

@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 from pytest import approx
+from recordings import forget_functions
 from reports import on_board, programs, shares, tool
 from support import pmi
 
@@ -54,7 +55,12 @@ pmi report -i module.data --by dso,symbol --json >module.json
 
 @pytest.fixture(scope="module")
 def board(guest, tmp_path_factory):
-    return on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, FILES)
+    board = on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, FILES)
+    for name in ("changed", "linkers"):
+        (board / f"{name}-bare.data").write_bytes(
+            forget_functions((board / f"{name}.data").read_bytes())
+        )
+    return board
 
 
 @pytest.fixture(scope="module")
@@ -127,8 +133,17 @@ def test_a_container_keeps_its_own_names(board):
     assert (top["dso"], top["symbol"]) == ("/tmp/app", "other_heavy")
 
 
+def test_a_binary_that_is_rebuilt_or_deleted_keeps_its_names(board):
+    report = board.report("changed", "comm,symbol", "--min-percent", 10)
+    assert {row["comm"]: row["symbol"] for row in report["rows"]} == dict.fromkeys(
+        ["rebuilt", "deleted", "no-id"], "heavy"
+    )
+    assert report["warnings"] == []
+    assert "no lines or instructions for" in board.report("changed", "line")["warnings"][0]
+
+
 def test_a_changed_binary_is_named_as_the_cause_and_lends_no_names(board):
-    result = board.pmi("report", "changed", "--json", "--min-percent", 10)
+    result = board.pmi("report", "changed-bare", "--json", "--min-percent", 10)
     rows = json.loads(result.stdout)["rows"]
     assert {row["comm"]: row["symbol"] for row in rows} == dict.fromkeys(
         ["rebuilt", "deleted", "no-id"], "[unknown]"
@@ -141,7 +156,7 @@ def test_a_changed_binary_is_named_as_the_cause_and_lends_no_names(board):
 def test_the_recorded_binary_is_used_where_it_was_kept(board, tmp_path):
     for name in ("rebuilt", "deleted"):
         shutil.copy(board / "calls-static", tmp_path / name)
-    rows = board.rows("changed", "comm,symbol", "--debug-dir", tmp_path, "--symbol", "heavy")
+    rows = board.rows("changed-bare", "comm,symbol", "--debug-dir", tmp_path, "--symbol", "heavy")
     assert {row["comm"] for row in rows} == {"rebuilt", "deleted"}
 
 
@@ -183,7 +198,7 @@ def test_a_damaged_elf_file_fails_without_a_panic(board, tmp_path):
     elf.parent.mkdir()
 
     def attempt(*command):
-        flags = ["-i", board / "linkers.data", "--sysroot", tmp_path, "--dso", "calls-pie"]
+        flags = ["-i", board / "linkers-bare.data", "--sysroot", tmp_path, "--dso", "calls-pie"]
         return pmi(*command, *flags, check=False, timeout=60)
 
     elf.write_bytes(whole[: len(whole) // 2])

@@ -52,6 +52,16 @@ def test_keys_switch_between_functions_processes_and_vms(board):
     assert "space resume" in paused
 
 
+def test_enter_browses_one_interval_and_q_returns(guest, tmp_path):
+    script = """
+    ./terminal spin "$(printf '\\r')" top-down 2 Calls q pause q -- \\
+        pmi top -F 200 --delay 1 -- loop 1000000000000 >browsed
+    """
+    board = on_board(guest, tmp_path, script, ["terminal"], exact=False, smp=1)
+    _, functions, tree, live, _ = (board / "browsed").read_bytes().split(b"\0")
+    assert b"annotate" in functions and b"spin" in tree and b"browse" in live
+
+
 @pytest.mark.parametrize("name", ["screens", "interrupted"])
 def test_the_terminal_is_given_back(board, name):
     assert b"\x1b[?1049l" in (board / name).read_bytes().rsplit(b"\0", 1)[1]

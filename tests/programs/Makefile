@@ -24,7 +24,7 @@ FLAGS_second.so := -shared -fPIC -Dheavy=other_heavy
 CALLS := static pie fixed lld packed other no-id first.so second.so
 
 all: $(addprefix $(O)/,$(CALLS:%=calls-%) calls-linked calls-by-id loader mangled-cc mangled-rs \
-	skewed linux_vmm linux_vmm.dtb terminal)
+	generated ifunc shapes-gcc shapes-clang shapes-signed skewed linux_vmm linux_vmm.dtb terminal)
 
 $(CALLS:%=$(O)/calls-%): $(O)/calls-%: calls.c
 	$(CC) $(FLAGS_$*) -o $@ $<
@@ -35,7 +35,17 @@ $(O)/calls-linked $(O)/calls-by-id: $(O)/calls-%: calls.c
 	$(CROSS)objcopy --only-keep-debug $@ $@.debug
 	$(CROSS)objcopy --strip-all $(if $(filter linked,$*),--add-gnu-debuglink=$@.debug) $@
 
-$(O)/loader: loader.c
+# These have the compilers' own defaults.
+$(O)/shapes-gcc: shapes.c
+	$(CROSS)gcc -O2 -Wl,-z,now -o $@ $<
+
+$(O)/shapes-signed: shapes.c
+	$(CROSS)gcc -O2 -Wl,-z,now -mbranch-protection=standard -o $@ $<
+
+$(O)/shapes-clang: shapes.c
+	clang-19 --target=aarch64-linux-gnu -fuse-ld=lld -O2 -Wl,-z,now -o $@ $<
+
+$(O)/loader $(O)/generated $(O)/ifunc: $(O)/%: %.c
 	$(CC) -o $@ $<
 
 $(O)/mangled-cc: mangled.cc
@@ -55,6 +65,58 @@ $(O)/%: %.c
 $(O)/%.dtb: %.dts
 	dtc -o $@ $<
 
+# The ways to keep names and DWARF that tests/host/test_report_symbols.py reads.
+FLAGS_zstd := -Wl,--compress-debug-sections=zstd
+FLAGS_frameless := -fomit-frame-pointer
+FLAGS_split := -gsplit-dwarf
+FLAGS_split4 := -gsplit-dwarf -gdwarf-4
+KEPT := zstd frameless split split4
+FLAGS_dwz := -m dwz.debug -M dwz.debug
+FLAGS_sup := -m sup.debug -M sup.debug --dwarf-5
+
+symbols: $(addprefix $(O)/,$(KEPT:%=calls-%) calls-dwp calls-dwz calls-sup calls-mini twins \
+	ifunc-static constrained counter counter-stripped)
+
+$(KEPT:%=$(O)/calls-%): $(O)/calls-%: calls.c
+	$(CC) $(FLAGS_$*) -c -o $@.o $<
+	$(CC) $(FLAGS_$*) -o $@ $@.o
+
+$(O)/calls-dwp: calls.c
+	$(CC) $(FLAGS_split4) -c -o $@.o $<
+	$(CC) -o $@ $@.o
+	llvm-dwp-19 -o $@.dwp $@.dwo
+	rm $@.dwo
+
+# dwz moves what two programs share into a third file.
+$(O)/calls-dwz $(O)/calls-sup: $(O)/calls-%: calls.c
+	$(CC) -o $@ $<
+	$(CC) -Wl,--build-id=md5 -o $@.twin $<
+	cd $(O) && dwz $(FLAGS_$*) $@ $@.twin
+
+$(O)/calls-mini: calls.c
+	$(CC) -o $@.full $<
+	$(CROSS)objcopy --only-keep-debug $@.full $@.symbols
+	$(CROSS)strip --strip-debug $@.symbols
+	xz $@.symbols
+	$(CROSS)objcopy --strip-all --add-section .gnu_debugdata=$@.symbols.xz $@.full $@
+
+$(O)/twins: twin.c
+	cp $< $(O)/first.c && $(CC) -DENTRY=main -c -o $(O)/first.o $(O)/first.c
+	cp $< $(O)/second.c && $(CC) -DENTRY=other -c -o $(O)/second.o $(O)/second.c
+	$(CC) -o $@ $(O)/first.o $(O)/second.o
+
+$(O)/ifunc-static: ifunc.c
+	$(CC) -static -o $@ $<
+
+$(O)/constrained: constrained.cc
+	$(CC) -std=c++20 -fabi-compat-version=0 -fno-exceptions -o $@ $<
+
+$(O)/counter: counter.go
+	GOARCH=arm64 GOCACHE=$(PMI_CACHE)/go go build -o $@ $<
+
+$(O)/counter-stripped: $(O)/counter
+	$(CROSS)strip -o $@ $<
+
 # Debian's static libraries keep the names that its programs lose. $(O)/usr has them unpacked.
 applications: $(O)/sqlite3 $(O)/zstd
 
@@ -62,4 +124,4 @@ $(O)/sqlite3 $(O)/zstd: $(O)/%: %.c
 	$(CC) -static -idirafter $(O)/usr/include -o $@ $< $(O)/usr/lib/aarch64-linux-gnu/lib$*.a -lm
 
 .DELETE_ON_ERROR:
-.PHONY: all applications
+.PHONY: all applications symbols

@@ -13,8 +13,7 @@ use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
 use crate::profile::{Detail, Frame, Location, Profile};
 use crate::report::{is_function, Selection};
-use crate::symbols::elf::{instruction_words, Binary};
-use crate::symbols::{demangle, Bytes, Table};
+use crate::symbols::{demangle, instruction_words, map_path, Binary, Table};
 
 /// Of a function that is longer, only the instructions with samples are listed.
 const LONGEST_LISTING: u64 = 1 << 20;
@@ -137,7 +136,7 @@ impl Annotation {
         };
         let instructions: Vec<Instruction> = texts.into_iter().map(instruction).collect();
         Ok(Self {
-            function: found.frame.function,
+            function: found.frame.label(),
             dso: found.frame.dso,
             heat: found.heat,
             lines: hot_lines(&instructions, source_dir),
@@ -153,6 +152,8 @@ fn choose(profile: &Profile, selection: &Selection, name: Option<&str>) -> Resul
         let location = entry.stack[0];
         let frame = profile.frames(location, Detail::Functions)[0].clone();
         let (Some(start), Some(address)) = (frame.start, frame.address) else {
+            // If its file is missing, this notes the reason among the problems.
+            profile.frames(location, Detail::Lines);
             continue;
         };
         let identity = (frame.dso.clone(), start, frame.function.clone());
@@ -171,24 +172,24 @@ fn choose(profile: &Profile, selection: &Selection, name: Option<&str>) -> Resul
 
     let Some(name) = name.map(demangle) else {
         let hottest = functions.into_iter().next();
-        return hottest.context("no sample is in a named function; `pmi report` says why");
+        return hottest.context("no sample is in a function whose file is at hand");
     };
     let lower = |function: &Candidate| function.frame.function.to_lowercase();
     let exact = functions
         .iter()
-        .position(|f| is_function(&f.frame.function, &name));
+        .position(|f| is_function(&f.frame.function, f.frame.origin.as_deref(), &name));
     let folded = name.to_lowercase();
     match exact.or_else(|| {
         functions
             .iter()
-            .position(|f| is_function(&lower(f), &folded))
+            .position(|f| is_function(&lower(f), None, &folded))
     }) {
         Some(index) => Ok(functions.swap_remove(index)),
         None => {
             let (similar, others): (Vec<_>, Vec<_>) =
                 functions.iter().partition(|f| lower(f).contains(&folded));
             let shown = similar.iter().chain(&others).take(5);
-            let names: Vec<&str> = shown.map(|f| &*f.frame.function).collect();
+            let names: Vec<Rc<str>> = shown.map(|f| f.frame.label()).collect();
             match names.is_empty() {
                 true => bail!("no sample is in {name}, or in any named function"),
                 false => bail!("no sample is in {name}; try one of: {}", names.join(", ")),
@@ -215,17 +216,18 @@ fn source_frames(binary: &Binary, address: u64) -> (Option<Position>, Option<Rc<
 }
 
 fn disassemble(binary: &Binary, start: u64) -> Result<BTreeMap<u64, Option<String>>> {
-    let symbol = binary.symbols.find(start).context("its file lacks it")?;
-    if !binary.is_arm64 {
+    let extent = binary.function(start).context("its file lacks it")?;
+    if !binary.elf.is_arm64 {
         bail!("it is not 64-bit Arm code");
     }
-    if symbol.end - symbol.start > LONGEST_LISTING {
+    if extent.end - extent.start > LONGEST_LISTING {
         bail!("it is longer than {LONGEST_LISTING} bytes");
     }
-    let code = binary.code(symbol.start..symbol.end)?;
-    let words = (symbol.start..symbol.end)
-        .step_by(4)
-        .zip(instruction_words(&code));
+    let code = binary
+        .elf
+        .code(&extent)
+        .context("the file holds no code there")?;
+    let words = extent.step_by(4).zip(instruction_words(code));
     let texts = words.map(|(address, word)| (address, Some(spell(word, address, &binary.symbols))));
     Ok(texts.collect())
 }
@@ -291,7 +293,7 @@ fn read_source(path: &Path, source_dir: Option<&Path>) -> Option<String> {
     let tails = (0..parts.len()).map(|skip| parts[skip..].iter().collect::<std::path::PathBuf>());
     let moved = tails.filter_map(|tail| source_dir.map(|dir| dir.join(tail)));
     let bytes = moved.chain([path.to_owned()]).find_map(|p| {
-        Bytes::map(&p)
+        map_path(&p)
             .ok()
             .filter(|bytes| bytes.len() <= LARGEST_SOURCE)
     })?;

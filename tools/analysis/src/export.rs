@@ -5,6 +5,7 @@
 mod bolt;
 mod counts;
 mod firefox;
+mod flame;
 mod folded;
 mod llvm;
 mod perf;
@@ -13,7 +14,8 @@ mod text;
 
 pub use self::bolt::bolt;
 pub use self::firefox::firefox;
-pub use self::folded::{flame_graph, folded};
+pub use self::flame::{flame_graph, flame_graph_of_change};
+pub use self::folded::folded;
 pub use self::llvm::llvm;
 pub use self::perf::perf;
 pub use self::pprof::pprof;

@@ -4,17 +4,20 @@
 //!
 //! A [`Profile`] adds up samples by thread and raw stack, and names each distinct address once,
 //! on demand. So reading costs one hash look-up a sample, and memory grows only with the distinct
-//! stacks. [`report`], [`diff`], [`annotate`] and [`export`] are views of it.
+//! stacks. [`report`], [`tree`], [`diff`], [`annotate`], [`script`] and [`export`] are views of it.
 //!
 //! Imports run one way. Each of these uses only those before it: the crate `pmi-processes`,
-//! `symbols`, `profile`, and the views.
+//! `symbols`, `unwind`, `profile`, and the views.
 
 pub mod annotate;
 pub mod diff;
 pub mod export;
 mod profile;
 pub mod report;
+pub mod script;
 mod symbols;
+pub mod tree;
+mod unwind;
 
-pub use profile::{About, Profile};
-pub use symbols::{GuestSymbols, Problem, Sources};
+pub use profile::{About, Options, Profile, Times};
+pub use symbols::{functions_of, DebugServers, GuestSymbols, Problem, Progress, Sources};

@@ -4,15 +4,23 @@
 
 mod about;
 mod add;
+mod advice;
 mod entry;
 mod feed;
 mod frame;
 mod guests;
 mod naming;
+mod observed;
+mod open;
+mod options;
+mod perf_data;
+mod stacks;
 pub(crate) mod timeline;
+mod times;
 mod vm;
 
 use std::cell::RefCell;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -22,9 +30,12 @@ use rustc_hash::FxHashMap;
 
 pub use self::about::About;
 pub(crate) use self::entry::{Context, Entry, Location, Mode, Place, Tick};
+pub use self::frame::file_name;
 pub(crate) use self::frame::{Detail, Frame};
+pub use self::options::Options;
+pub use self::times::Times;
 pub use self::vm::Vm;
-use crate::symbols::{Names, Problem, Sources};
+use crate::symbols::{Names, Sources};
 
 type FrameCache = FxHashMap<(Location, Detail), Rc<[Frame]>>;
 
@@ -37,9 +48,13 @@ pub struct Profile {
     history: History,
     pub(crate) names: Names,
     frames: RefCell<FrameCache>,
+    /// Whether the code at a location has its caller in the link register, if its file can tell.
+    link_rules: RefCell<FxHashMap<Location, Option<bool>>>,
     pub(crate) entries: Vec<Entry>,
     pub(crate) timeline: Vec<Tick>,
     keeps_timeline: bool,
+    /// The times whose samples count, if not all do.
+    spans: Option<Vec<RangeInclusive<u64>>>,
     /// From a sample's raw words to its entry.
     index: FxHashMap<Box<[u64]>, u32>,
     key: Vec<u64>,
@@ -57,9 +72,11 @@ impl Profile {
             history: History::default(),
             names: Names::new(sources)?,
             frames: RefCell::default(),
+            link_rules: RefCell::default(),
             entries: Vec::new(),
             timeline: Vec::new(),
             keeps_timeline: false,
+            spans: None,
             index: FxHashMap::default(),
             key: Vec::new(),
             last_process: Vec::new(),
@@ -67,9 +84,9 @@ impl Profile {
         })
     }
 
-    /// What was wrong with the recording, and with the files that have been needed so far.
-    pub fn problems(&self) -> Vec<Problem> {
-        self.names.problems.all()
+    /// Ignores further samples until [`Profile::clear`].
+    pub fn pause(&mut self) {
+        self.spans = Some(Vec::new());
     }
 
     /// Begins the next interval of a live session. It forgets the samples, and the processes that
@@ -89,15 +106,17 @@ impl Profile {
                 self.vms.insert(process, Rc::new(vm));
             }
         }
+        self.spans = None;
         self.entries.clear();
         self.index.clear();
         self.last_process.clear();
         self.frames.get_mut().clear();
+        self.link_rules.get_mut().clear();
         self.about.clear();
     }
 
     /// The number of samples of an event, and their weight.
-    pub(crate) fn totals(&self, event: usize) -> (u64, u64) {
+    pub fn totals(&self, event: usize) -> (u64, u64) {
         let entries = self
             .entries
             .iter()

@@ -10,9 +10,9 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::keys::is_function;
-pub use self::keys::{file_name, Filter, Key, Value};
+pub use self::keys::{Filter, Key, Value};
 pub use self::windows::{Metric, Windows};
-pub use crate::profile::Vm;
+pub use crate::profile::{file_name, Vm};
 use crate::profile::{Detail, Entry, Frame, Mode, Profile};
 
 /// Which samples to look at.
@@ -27,7 +27,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn detail(&self, keys: impl IntoIterator<Item = Key>) -> Detail {
+    pub(crate) fn detail(&self, keys: impl IntoIterator<Item = Key>) -> Detail {
         match (self.inline, keys.into_iter().any(|key| key == Key::Line)) {
             (true, _) => Detail::Inlined,
             (false, true) => Detail::Lines,

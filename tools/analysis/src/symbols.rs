@@ -2,22 +2,35 @@
 
 //! Tables of functions by address, and the files that they come from.
 
+mod binary;
 mod bytes;
+mod cfi;
 mod demangle;
 pub(crate) mod dwarf;
-pub(crate) mod elf;
+mod dwarf_files;
+mod elf;
+mod go;
 mod guests;
 mod kallsyms;
 pub(crate) mod kernel;
 mod names;
+mod plt;
 mod problem;
+mod recorded;
 mod search;
+mod servers;
 mod sources;
+mod symtab;
 mod table;
 
-pub(crate) use self::bytes::Bytes;
+pub use self::binary::functions_of;
+pub(crate) use self::binary::Binary;
+pub(crate) use self::bytes::{map_file, map_path};
+pub(crate) use self::cfi::ReturnAddress;
 pub(crate) use self::demangle::demangle;
+pub(crate) use self::elf::instruction_words;
 pub(crate) use self::names::Names;
+pub(crate) use self::plt::is_stub;
 pub use self::problem::Problem;
-pub use self::sources::{GuestSymbols, Sources};
-pub(crate) use self::table::{Binding, Symbol, Table};
+pub use self::sources::{DebugServers, GuestSymbols, Progress, Sources};
+pub(crate) use self::table::{Binding, Table};

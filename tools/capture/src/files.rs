@@ -52,16 +52,6 @@ pub(crate) struct Files {
     pub(crate) functions: Vec<Functions>,
 }
 
-fn object_of(mapping: &Mmap) -> Object {
-    Object {
-        path: mapping.path.clone(),
-        build_id: mapping.build_id.clone(),
-        stamp: mapping.stamp,
-        foreign: mapping.foreign,
-        saved: mapping.binary,
-    }
-}
-
 impl Files {
     pub(crate) fn new(options: Options) -> Self {
         let vdso = procfs::own_vdso().map(|bytes| Binary {
@@ -130,7 +120,7 @@ impl Files {
         {
             mapping.binary = Some(self.copies.id(&file));
         }
-        let object = object_of(mapping);
+        let object = Object::of(mapping);
         let identity = file.build_id.clone().map_or(identity, Identity::BuildId);
         if let Identity::BuildId(id) = &identity {
             self.by_build_id
@@ -183,7 +173,7 @@ impl Files {
 
     /// Lets go of every file that is not among `mappings`. To hold one keeps its mount busy.
     pub(crate) fn retain(&mut self, mappings: impl Iterator<Item = Mmap>) {
-        let mapped: HashSet<Object> = mappings.map(|mapping| object_of(&mapping)).collect();
+        let mapped: HashSet<Object> = mappings.map(|mapping| Object::of(&mapping)).collect();
         self.name_pages(|object| !mapped.contains(object));
         self.tracked.retain(|object, tracked| {
             let is_mapped = mapped.contains(object);
@@ -225,24 +215,14 @@ fn functions_in(
 ) -> Vec<Functions> {
     let list = options.list_functions.filter(|_| !pages.is_empty());
     let all = list.and_then(|list| Some(list(&file.open()?, object.path.as_path())));
-    let mut functions = Vec::new();
-    for (code, name) in all
-        .into_iter()
-        .flatten()
-        .filter(|(code, _)| !code.is_empty())
-    {
-        if pages
-            .range(code.start.saturating_sub(PAGE - 1)..code.end)
-            .next()
-            .is_some()
-        {
-            functions.push(Function {
-                offset: code.start,
-                size: code.end - code.start,
-                name,
-            });
-        }
-    }
+    let mut functions = all.unwrap_or_default();
+    functions.retain(|&Function { offset, size, .. }| {
+        size > 0
+            && pages
+                .range(offset.saturating_sub(PAGE - 1)..offset + size)
+                .next()
+                .is_some()
+    });
     functions.sort_by_key(|function| function.offset);
     let record = |functions: &[Function]| Functions {
         path: object.path.clone(),

@@ -10,6 +10,7 @@ mod build_id;
 mod clock;
 mod error;
 mod files;
+mod jit;
 mod kallsyms;
 mod observer;
 mod options;

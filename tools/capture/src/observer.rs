@@ -13,6 +13,7 @@ use pmi_recording::{Cgroup, Mmap, Sideband, Sink};
 
 use crate::clock::{now, SECOND};
 use crate::files::Files;
+use crate::jit::Jits;
 use crate::kallsyms::Kallsyms;
 use crate::pages::Pages;
 use crate::processes::{self, Processes};
@@ -27,6 +28,7 @@ pub(crate) struct Observer {
     processes: Processes,
     pages: Pages,
     files: Files,
+    jits: Jits,
     /// Only if a sample can be in the kernel.
     kallsyms: Option<Kallsyms>,
     /// The cgroups that the last listing found.
@@ -58,6 +60,7 @@ impl Observer {
             processes: Processes::default(),
             pages: Pages::default(),
             files: Files::new(options),
+            jits: Jits::default(),
             kallsyms: samples_kernel.then(|| Kallsyms::read(options.trim_kernel_symbols)),
             cgroups: HashSet::new(),
             unread_arguments: Vec::new(),
@@ -82,6 +85,12 @@ impl Observer {
     fn tell(&mut self, record: Sideband) {
         if let Sideband::Mmap(_) | Sideband::Fork(_) | Sideband::Comm(_) = record {
             self.pages.changed(record.time());
+        }
+        match &record {
+            Sideband::Mmap(mapping) => self.jits.mapped(mapping),
+            Sideband::Comm(comm) if comm.exec => self.jits.replaced(comm.pid),
+            Sideband::Fork(fork) if fork.pid != fork.parent_pid => self.jits.replaced(fork.pid),
+            _ => {}
         }
         self.processes.apply(&record);
         self.records.push(record);
@@ -219,6 +228,14 @@ impl Observer {
         if self.log.revive() {
             self.follow();
             self.read_all_again();
+        }
+    }
+
+    /// Takes in the functions that JITs have announced.
+    pub(crate) fn follow_jits(&mut self) {
+        self.follow();
+        for code in self.jits.take() {
+            self.tell(Sideband::Code(code));
         }
     }
 

@@ -3,8 +3,9 @@
 //! Whom a session follows, and what it keeps besides samples.
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::Path;
+
+use pmi_recording::Function;
 
 /// Whose samples a session takes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,8 +40,8 @@ pub enum SaveBinaries {
     All,
 }
 
-/// Lists the functions of an open file that has this path: their file offsets and mangled names.
-pub type ListFunctions = fn(&File, &Path) -> Vec<(Range<u64>, String)>;
+/// Lists the functions of an open ELF file, which a process knows by that path.
+pub type ListFunctions = fn(&File, &Path) -> Vec<Function>;
 
 /// What a session does besides sampling. The default suits a live view.
 #[derive(Debug, Clone, Copy, Default)]

@@ -38,10 +38,8 @@ impl Processes {
     /// What `pid` had at `address`, and the offset of `address` in it.
     pub(crate) fn find(&mut self, pid: u32, time: u64, address: u64) -> Option<(&Object, u64)> {
         let process = self.machine.process_at(Some(pid), time);
-        let count = self.machine.mappings_at(process, time);
-        let (mapping, object) = self
-            .machine
-            .mapping(self.machine.find(process, count, address)?);
+        let layout = self.machine.layout_at(process, time);
+        let (mapping, object) = self.machine.mapping(self.machine.find(layout, address)?);
         Some((object, mapping.offset_of(address)))
     }
 

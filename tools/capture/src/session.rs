@@ -189,6 +189,7 @@ impl Session {
 
     fn drain(&mut self, sink: &mut dyn Sink) -> Result<()> {
         let began = now();
+        self.observer.follow_jits();
         let mut take = |batches: &[Batch]| {
             // These samples were taken before the log is read, so it has all that they need.
             self.observer.follow();

@@ -13,6 +13,7 @@ pub mod manuals;
 mod measure;
 pub mod record;
 pub mod report;
+pub mod script;
 pub mod stat;
 pub mod top;
 pub mod topdown;

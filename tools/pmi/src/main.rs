@@ -10,7 +10,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    amu, annotate, diff, doctor, dump, events, export, manuals, record, report, stat, top, topdown,
+    amu, annotate, diff, doctor, dump, events, export, manuals, record, report, script, stat, top,
+    topdown,
 };
 use crate::ui::output;
 
@@ -36,6 +37,7 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Annotate(annotate::Args),
+    Script(script::Args),
     Export(export::Args),
     Top(top::Args),
     Stat(stat::Args),
@@ -53,6 +55,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Annotate(args) => annotate::run(args),
+        Command::Script(args) => script::run(args),
         Command::Export(args) => export::run(args),
         Command::Top(args) => top::run(args),
         Command::Stat(args) => stat::run(args),

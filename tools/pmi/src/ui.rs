@@ -8,3 +8,4 @@ pub mod output_file;
 mod place;
 pub mod signals;
 pub mod table;
+pub mod terminal;

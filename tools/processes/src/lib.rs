@@ -12,5 +12,5 @@ mod mapping;
 mod overlay;
 
 pub use history::History;
-pub use machine::{Machine, NameId, Process, ProcessId, UNKNOWN};
+pub use machine::{Layout, Machine, NameId, Process, ProcessId, UNKNOWN};
 pub use mapping::{Mapping, MappingId, Object, ObjectId};

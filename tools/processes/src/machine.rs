@@ -3,9 +3,10 @@
 //! What each process had mapped, and what each thread was called, at any time of a recording.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::rc::Rc;
 
-use pmi_recording::{Comm, CommandLine, Fork, Mmap, Sideband, Text};
+use pmi_recording::{Code, Comm, CommandLine, Fork, Mmap, Sideband, Text};
 use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
@@ -23,6 +24,21 @@ pub struct ProcessId(pub u32);
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct NameId(pub u32);
 
+/// A process's address space at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    process: ProcessId,
+    mappings: usize,
+    code: usize,
+}
+
+impl Layout {
+    /// How many changes led to it. Two layouts of a process with the same number are the same.
+    pub fn changes(&self) -> usize {
+        self.mappings + self.code
+    }
+}
+
 /// One program in one process: a fork or an exec begins another.
 #[derive(Default)]
 pub struct Process {
@@ -30,9 +46,14 @@ pub struct Process {
     pub pid: Option<u32>,
     arguments: Option<Rc<Vec<Text>>>,
     born: u64,
-    /// After a fork: whose mappings lie under its own, and how many of them.
-    parent: Option<(ProcessId, usize)>,
+    /// After a fork: what lies under its own mappings.
+    parent: Option<Layout>,
     mappings: Overlay<MappingId>,
+    /// The functions that a JIT made. They outlast changes to the protection of their memory,
+    /// which are logged as new mappings.
+    code: Overlay<MappingId>,
+    /// The first file that it mapped, which is the program itself.
+    program: Option<MappingId>,
     /// The threads that have not exited.
     threads: BTreeSet<u32>,
     has_ended: bool,
@@ -73,6 +94,7 @@ impl Machine {
     pub fn apply(&mut self, record: &Sideband) {
         match record {
             Sideband::Mmap(map) => self.map(map),
+            Sideband::Code(code) => self.add_code(code),
             Sideband::Fork(fork) => self.fork(fork),
             Sideband::Comm(comm) => self.rename(comm),
             // Samples can follow an exit, so the process is kept.
@@ -104,32 +126,52 @@ impl Machine {
     }
 
     fn map(&mut self, map: &Mmap) {
-        let (start, end) = (map.start, map.start.saturating_add(map.length));
-        let object = ObjectId(self.objects.number(Object::of(map)));
-        let id = MappingId(self.mappings.number(Mapping {
+        let object = Object::of(map);
+        let is_file = object.is_file();
+        let extent = map.start..map.start.saturating_add(map.length);
+        let id = self.mapping_id(extent.clone(), map.offset, object);
+        let process = self.process_mut(map.pid, map.time);
+        process.mappings.push(map.time, extent, id);
+        process.program = process.program.or(is_file.then_some(id));
+    }
+
+    fn add_code(&mut self, code: &Code) {
+        let extent = code.start..code.start.saturating_add(code.length);
+        let id = self.mapping_id(extent.clone(), 0, Object::of_code(code));
+        self.process_mut(code.pid, code.time)
+            .code
+            .push(code.time, extent, id);
+    }
+
+    fn mapping_id(
+        &mut self,
+        Range { start, end }: Range<u64>,
+        offset: u64,
+        object: Object,
+    ) -> MappingId {
+        let object = ObjectId(self.objects.number(object));
+        MappingId(self.mappings.number(Mapping {
             start,
             end,
-            offset: map.offset,
+            offset,
             object,
-        }));
-        let process = self.process_mut(map.pid, map.time);
-        process.mappings.push(map.time, start..end, id);
+        }))
     }
 
     fn fork(&mut self, fork: &Fork) {
         let name = self.comm_at(Some(fork.parent_pid), fork.parent_tid, fork.time);
         if fork.pid != fork.parent_pid {
             let id = self.process_at(Some(fork.parent_pid), fork.time);
-            let parent = self.process(id);
+            let (parent, layout) = (self.process(id), self.layout_at(id, fork.time));
             self.begin(Process {
                 pid: Some(fork.pid),
                 born: fork.time,
                 arguments: parent.arguments.clone(),
                 // A parent that has mapped nothing is skipped, which keeps chains of forks short.
-                parent: match parent.mappings.count_at(fork.time) {
-                    0 => parent.parent,
-                    count => Some((id, count)),
-                },
+                parent: Some(layout)
+                    .filter(|layout| layout.changes() > 0)
+                    .or(parent.parent),
+                program: parent.program,
                 ..Process::default()
             });
         }
@@ -208,25 +250,49 @@ impl Machine {
         }
     }
 
-    /// How many mappings `process` had made by `time`. Between two, no address changes its meaning.
-    pub fn mappings_at(&self, process: ProcessId, time: u64) -> usize {
-        self.process(process).mappings.count_at(time)
+    /// The address space of `process` at `time`.
+    pub fn layout_at(&self, process: ProcessId, time: u64) -> Layout {
+        let Process { mappings, code, .. } = self.process(process);
+        Layout {
+            process,
+            mappings: mappings.count_at(time),
+            code: code.count_at(time),
+        }
     }
 
-    /// What was at `address` when `process` had made `count` mappings.
-    pub fn find(&self, process: ProcessId, count: usize, address: u64) -> Option<MappingId> {
-        let mut layers = self.layers(process, count);
-        layers.find_map(|(mappings, count)| mappings.find(count, address).copied())
+    /// What was at `address`.
+    pub fn find(&self, layout: Layout, address: u64) -> Option<MappingId> {
+        let mapped = (self.layers(layout))
+            .find_map(|(process, at)| process.mappings.find(at.mappings, address).copied());
+        if mapped.is_some_and(|id| self.mapping(id).1.is_file()) {
+            return mapped;
+        }
+        (self.layers(layout))
+            .find_map(|(process, at)| process.code.find(at.code, address).copied())
+            .or_else(|| self.moved_program(layout.process, mapped?, address))
+            .or(mapped)
     }
 
-    /// The mappings of `process`, and then those that it inherited from each ancestor.
-    fn layers(
+    /// To get huge pages, some programs put anonymous memory with the same bytes in the place of
+    /// their own code. Nothing else maps there: unlike a library, a program is never unloaded.
+    fn moved_program(
         &self,
         process: ProcessId,
-        count: usize,
-    ) -> impl Iterator<Item = (&Overlay<MappingId>, usize)> {
-        std::iter::successors(Some((process, count)), |&(id, _)| self.process(id).parent)
-            .map(|(id, count)| (&self.process(id).mappings, count))
+        mapped: MappingId,
+        address: u64,
+    ) -> Option<MappingId> {
+        let id = self.process(process).program?;
+        let ((memory, object), (program, _)) = (self.mapping(mapped), self.mapping(id));
+        // If the move came before the recording, only the code beside it still shows as the file's.
+        let touches = memory.start <= program.end && program.start <= memory.end;
+        let is_in_file = address >= program.start.saturating_sub(program.offset);
+        (object.is_anonymous() && touches && is_in_file).then_some(id)
+    }
+
+    /// A process, and then each ancestor as it was at the fork.
+    fn layers(&self, layout: Layout) -> impl Iterator<Item = (&Process, Layout)> {
+        std::iter::successors(Some(layout), |at| self.process(at.process).parent)
+            .map(|at| (self.process(at.process), at))
     }
 
     /// The process that `id` stands for.
@@ -287,12 +353,26 @@ impl Machine {
                 arguments: arguments.to_vec(),
             })
         }));
-        let layers: Vec<_> = self.layers(id, self.mappings_at(id, u64::MAX)).collect();
-        for (mappings, count) in layers.into_iter().rev() {
-            for &id in mappings.visible(count) {
-                let (mapping, object) = self.mapping(id);
-                records.push(Sideband::Mmap(mapping.record(pid, object)));
-            }
+        let layers: Vec<_> = self.layers(self.layout_at(id, u64::MAX)).collect();
+        let mappings = layers.into_iter().rev().flat_map(|(process, at)| {
+            process
+                .mappings
+                .visible(at.mappings)
+                .chain(process.code.visible(at.code))
+        });
+        let mut mappings: Vec<MappingId> = mappings.copied().collect();
+        // A program that moved its code stays known as the program, though none of its mapping shows.
+        let is_moved = |&program: &MappingId| {
+            let start = self.mapping(program).0.start;
+            !mappings.contains(&program)
+                && self.find(self.layout_at(id, u64::MAX), start) == Some(program)
+        };
+        if let Some(program) = process.program.filter(is_moved) {
+            mappings.insert(0, program);
+        }
+        for id in mappings {
+            let (mapping, object) = self.mapping(id);
+            records.push(mapping.record(pid, object));
         }
         records
     }

@@ -2,7 +2,7 @@
 
 //! A range of addresses, and the file or memory behind it.
 
-use pmi_recording::{BuildId, FileStamp, Mmap, Text};
+use pmi_recording::{BuildId, Code, FileStamp, Mmap, Sideband, Text};
 
 /// Equal mappings share one id, also across processes.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -25,16 +25,28 @@ pub struct Object {
     pub foreign: bool,
     /// The id of its copy in the recording.
     pub saved: Option<u32>,
+    /// If it is one function that a JIT made: its name.
+    pub function: Option<Text>,
 }
 
 impl Object {
-    pub(crate) fn of(map: &Mmap) -> Self {
+    /// What `map` maps.
+    pub fn of(map: &Mmap) -> Self {
         Self {
             path: map.path.clone(),
             build_id: map.build_id.clone(),
             stamp: map.stamp,
             foreign: map.foreign,
             saved: map.binary,
+            function: None,
+        }
+    }
+
+    pub(crate) fn of_code(code: &Code) -> Self {
+        Self {
+            path: "//anon".into(),
+            function: Some(code.name.clone()),
+            ..Self::default()
         }
     }
 
@@ -71,8 +83,18 @@ impl Mapping {
     }
 
     /// The record that says that `pid` had this mapping from the start.
-    pub(crate) fn record(&self, pid: u32, object: &Object) -> Mmap {
-        Mmap {
+    pub(crate) fn record(&self, pid: u32, object: &Object) -> Sideband {
+        if let Some(name) = object.function.clone() {
+            let (start, length) = (self.start, self.end - self.start);
+            return Sideband::Code(Code {
+                time: 0,
+                pid,
+                start,
+                length,
+                name,
+            });
+        }
+        Sideband::Mmap(Mmap {
             time: 0,
             pid,
             start: self.start,
@@ -83,6 +105,6 @@ impl Mapping {
             stamp: object.stamp,
             foreign: object.foreign,
             binary: object.saved,
-        }
+        })
     }
 }

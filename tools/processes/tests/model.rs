@@ -50,7 +50,7 @@ fn machine(records: impl IntoIterator<Item = Sideband>) -> Machine {
 
 fn file_at(machine: &mut Machine, pid: u32, time: u64) -> Option<String> {
     let process = machine.process_at(Some(pid), time);
-    let found = machine.find(process, machine.mappings_at(process, time), 0x1800)?;
+    let found = machine.find(machine.layout_at(process, time), 0x1800)?;
     Some(machine.mapping(found).1.path.to_string())
 }
 

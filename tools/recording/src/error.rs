@@ -21,7 +21,7 @@ pub enum Error {
     Empty,
     #[error("it is neither a recording of `pmi record` nor a stream of /dev/pmi_samples")]
     Foreign,
-    #[error("it is a recording of perf; read it with `perf report`")]
+    #[error("it is a recording of perf; read it with `perf report`, `pmi report` or `pmi script`")]
     Perf,
     #[error("it has format version {0}, and this pmi reads up to version {VERSION}; use the pmi that wrote it")]
     Version(u32),

@@ -23,8 +23,9 @@ pub use metadata::{Cluster, Event, Metadata, Role};
 pub use pmi_client::{Mode, Record, Records, Sample, StackEnd};
 pub use reader::{Context, Item, Reader, Summary};
 pub use sideband::{
-    Binary, Cgroup, Comm, CommandLine, Exit, FileStamp, Fork, Function, Functions, Mmap, Sideband,
+    Binary, Cgroup, Code, Comm, CommandLine, Exit, FileStamp, Fork, Function, Functions, Mmap,
+    Sideband,
 };
-pub use text::{printable, printable_json, BuildId, Text};
+pub use text::{is_unprintable, printable, printable_json, BuildId, Text};
 pub use totals::{Counts, Tally, Totals};
 pub use writer::{Sink, Writer};

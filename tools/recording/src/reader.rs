@@ -63,24 +63,29 @@ impl Reader {
     /// its end, into a temporary file. Where there is no file `path`, it opens the latest
     /// [series] of that name as one recording.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = match open_file(path) {
-            Ok(file) => file,
-            Err(error) => return Self::open_series(path, error),
-        };
+        match Self::seekable(path) {
+            Err(Error::Io(error)) => Self::open_series(path, error),
+            file => Self::new(file?),
+        }
+    }
+
+    /// The file that [`Reader::open`] reads. It may also be a perf.data.
+    pub fn seekable(path: &Path) -> Result<File> {
+        let mut file = open_file(path)?;
         if file.metadata()?.is_file() {
-            return Self::new(file);
+            return Ok(file);
         }
         // Refuse what is no recording before copying it without end.
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut io::Read::take(&mut file, 1 << 16), &mut copy)?;
         copy.rewind()?;
         match Self::new(copy.try_clone()?) {
-            Ok(_) | Err(Error::NoMetadata) => copy.seek(io::SeekFrom::End(0))?,
+            Ok(_) | Err(Error::NoMetadata | Error::Perf) => copy.seek(io::SeekFrom::End(0))?,
             Err(error) => return Err(error),
         };
         io::copy(&mut file, &mut copy)?;
         copy.rewind()?;
-        Self::new(copy)
+        Ok(copy)
     }
 
     /// Opens a recording for one pass, which follows a pipe or the device as it is written.

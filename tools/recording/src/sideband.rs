@@ -22,6 +22,7 @@ pub enum Sideband {
     CommandLine(CommandLine),
     Cgroup(Cgroup),
     Functions(Functions),
+    Code(Code),
     /// A type from a later version. A reader never yields it.
     #[serde(other)]
     Unknown,
@@ -32,6 +33,7 @@ impl Sideband {
     pub fn time(&self) -> u64 {
         match self {
             Self::Mmap(Mmap { time, .. })
+            | Self::Code(Code { time, .. })
             | Self::Fork(Fork { time, .. })
             | Self::Exit(Exit { time, .. })
             | Self::Comm(Comm { time, .. })
@@ -67,6 +69,22 @@ pub struct Mmap {
     pub foreign: bool,
     /// The id of the [`Binary`] with the file's contents. It is saved only if it was sampled.
     pub binary: Option<u32>,
+}
+
+/// A JIT put a function into memory, over whatever functions were there.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Code {
+    /// Since when samples there are this function's.
+    pub time: u64,
+    /// The process.
+    pub pid: u32,
+    /// The first address.
+    #[serde(with = "hex")]
+    pub start: u64,
+    /// The size in bytes.
+    pub length: u64,
+    /// As the JIT gave it.
+    pub name: Text,
 }
 
 /// Tells a file from a rebuilt one, for want of a build-id.
@@ -163,6 +181,9 @@ pub struct Function {
     pub size: u64,
     /// Its name, still mangled.
     pub name: String,
+    /// If the file has other functions of that name: what tells this one apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 /// An ELF file that a report could not find by its path: the vDSO, or a container's program.

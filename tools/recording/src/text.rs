@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
 
 /// Whether `c` could steer a terminal, end or reorder a line, or break XML.
-fn is_unsafe(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     let changes_direction = matches!(
         c,
         '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
@@ -24,7 +24,7 @@ fn is_unsafe(c: char) -> bool {
 fn escape(text: &str, spelling: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        match is_unsafe(c) {
+        match is_unprintable(c) {
             true => safe += &spelling(c),
             false => safe.push(c),
         }

@@ -11,7 +11,7 @@ use super::counts::Counts;
 use super::text::one_line;
 use crate::profile::Profile;
 use crate::report::Selection;
-use crate::symbols::Binding;
+use crate::symbols::{is_stub, Binding};
 
 /// Writes the samples of the selection's hottest file, and returns that file's path.
 pub fn bolt(profile: &Profile, selection: &Selection, mut out: impl Write) -> Result<String> {
@@ -26,12 +26,7 @@ pub fn bolt(profile: &Profile, selection: &Selection, mut out: impl Write) -> Re
 
     let mut locals: FxHashMap<&str, u32> = FxHashMap::default();
     let mut written = false;
-    for symbol in binary
-        .symbols
-        .all()
-        .iter()
-        .filter(|s| !s.name.ends_with("@plt"))
-    {
+    for symbol in binary.symbols.all().iter().filter(|s| !is_stub(&s.name)) {
         let mut name = one_line(&symbol.name)
             .replace('\\', "\\\\")
             .replace(' ', "\\ ");

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::profile::{Detail, Profile};
 use crate::report::Selection;
-use crate::symbols::elf::Binary;
+use crate::symbols::Binary;
 
 /// The samples in one program or library, for a compiler or a binary optimiser.
 pub(super) struct Counts {
@@ -28,6 +28,8 @@ impl Counts {
         for (_, entry) in selection.entries(profile) {
             let location = entry.stack[0];
             let Some((binary, address)) = profile.binary_at(location) else {
+                // If its file is missing, this notes the reason among the problems.
+                profile.frames(location, Detail::Lines);
                 continue;
             };
             let file = files.entry(Rc::as_ptr(&binary)).or_insert_with(|| Self {

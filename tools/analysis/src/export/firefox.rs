@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::profile::timeline::moments;
 use crate::profile::{Detail, Entry, Frame, Profile};
-use crate::report::{file_name, Selection};
+use crate::report::Selection;
 
 /// Writes every sample with its time, weighted by its events. The profile needs its timeline.
 pub fn firefox(profile: &Profile, selection: &Selection, out: impl Write) -> Result<()> {
@@ -91,7 +91,7 @@ fn stack(
 ) -> Option<fx::StackHandle> {
     let describe = |frame: Frame| {
         let name = match frame.is_unknown() {
-            true => file.intern_string(&format!("[unknown] in {}", file_name(&frame.dso))),
+            true => file.intern_string(&frame.label()),
             false if frame.is_guest && frame.start.is_some() => {
                 file.intern_string(&format!("{} [guest]", frame.function))
             }

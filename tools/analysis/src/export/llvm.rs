@@ -31,12 +31,12 @@ pub fn llvm(profile: &Profile, selection: &Selection, mut out: impl Write) -> Re
             continue;
         }
         ensure!(
-            binary.holds(&extent),
+            binary.elf.code(&extent).is_some(),
             "{dso} is corrupt: {} is larger than its code",
             one_line(&symbol.name)
         );
         // Instructions without samples matter too: they tell the compiler what is cold.
-        let step = if binary.is_arm64 { 4 } else { 2 };
+        let step = if binary.elf.is_arm64 { 4 } else { 2 };
         for address in extent.step_by(step) {
             let count = at.get(&address).copied().unwrap_or(0);
             let frames = dwarf.relative_frames(address).unwrap_or_default();

@@ -261,7 +261,7 @@ impl<'a, W: Write> Records<'a, W> {
         self.finish_with(RECORD_MMAP2, misc, from)
     }
 
-    fn introduce(&mut self, entry: &Entry, from: Origin) -> io::Result<()> {
+    fn introduce(&mut self, entry: &Entry, stack: &[Location], from: Origin) -> io::Result<()> {
         let machine = &self.profile.machine;
         let name = (entry.context.process, entry.context.comm);
         if self.names.insert(from.tid, name) != Some(name) {
@@ -270,7 +270,7 @@ impl<'a, W: Write> Records<'a, W> {
                 .text(machine.name(name.1).as_bytes(), 15);
             self.finish_with(RECORD_COMM, 0, from)?;
         }
-        for location in &entry.stack {
+        for location in stack {
             let Place::Mapped(id) = location.place else {
                 continue;
             };
@@ -307,7 +307,8 @@ impl<'a, W: Write> Records<'a, W> {
             time: moment.time,
             cpu: context.cpu.into(),
         };
-        self.introduce(entry, from)?;
+        let stack = self.profile.stack(entry);
+        self.introduce(entry, &stack, from)?;
 
         self.body
             .words(&[u64::from(context.event) + 1, entry.stack[0].address]);
@@ -315,7 +316,7 @@ impl<'a, W: Write> Records<'a, W> {
         self.body
             .words(&[from.time, from.cpu.into(), moment.weight]);
         if self.profile.about.has_stacks {
-            let chain = call_chain(&entry.stack);
+            let chain = call_chain(&stack);
             self.body.words(&[chain.len() as u64]).words(&chain);
         }
         let misc = match context.mode {

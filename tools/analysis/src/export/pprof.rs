@@ -36,8 +36,8 @@ pub fn pprof(profile: &Profile, selection: &Selection, out: impl Write) -> Resul
     });
     for entry in entries {
         let sample = Sample {
-            location_id: entry
-                .stack
+            location_id: profile
+                .stack(entry)
                 .iter()
                 .map(|&at| builder.location(profile, at))
                 .collect(),
@@ -113,7 +113,7 @@ impl Builder {
         let location = Location {
             line: frames
                 .iter()
-                .filter(|f| !f.is_unknown())
+                .filter(|f| !f.is_unknown() || f.start.is_some())
                 .map(line)
                 .collect(),
             id: self.file.location.len() as u64 + 1,
@@ -128,9 +128,15 @@ impl Builder {
     fn function(&mut self, frame: &Frame) -> u64 {
         let name = match frame.is_guest && frame.start.is_some() {
             true => self.string(&format!("{} [guest]", frame.function)),
-            false => self.string(&frame.function),
+            false => self.string(&frame.label()),
         };
-        let filename = self.string(frame.file.as_deref().unwrap_or(""));
+        let filename = self.string(
+            frame
+                .file
+                .as_deref()
+                .or(frame.origin.as_deref())
+                .unwrap_or(""),
+        );
         *self.functions.entry((name, filename)).or_insert_with(|| {
             let id = self.file.function.len() as u64 + 1;
             self.file.function.push(Function { id, name, filename });

@@ -3,8 +3,15 @@
 //! The facts of a whole recording.
 
 use anyhow::{anyhow, Result};
+use pmi_client::StackEnd;
 use pmi_events::Catalog;
-use pmi_recording::{Event, Metadata, Role, Sample};
+use pmi_recording::{Event, Metadata, Role};
+
+use super::entry::Mode;
+use super::observed::Observed;
+
+/// The code of an event of a perf.data that is none of the PMU's by number.
+pub(super) const NO_CODE: u32 = u32::MAX;
 
 /// What was recorded, and how well.
 #[derive(Debug, Default)]
@@ -18,6 +25,14 @@ pub struct About {
     pub lost: Option<u64>,
     /// Samples whose period the governor had widened.
     pub throttled: u64,
+    /// Samples whose stacks stop short of their root, for any reason.
+    pub truncated: u64,
+    /// The part of `truncated` that was deeper than the recording allowed.
+    pub too_deep: u64,
+    /// The part of `truncated` that led to memory that was not resident.
+    pub unreadable: u64,
+    /// Samples outside the times that were asked for. They count nowhere else.
+    pub skipped: u64,
     /// Why else samples may be missing or misnamed.
     pub warnings: Vec<String>,
     /// Whether samples have their callers.
@@ -35,6 +50,8 @@ pub struct About {
     pub(crate) last_time: u64,
     /// The time of the latest sideband record.
     pub(crate) last_change: u64,
+    pub(crate) is_from_perf: bool,
+    pub(crate) lacks_cpus: bool,
     skid: u64,
 }
 
@@ -61,23 +78,47 @@ impl About {
         }
     }
 
-    pub(super) fn add(&mut self, sample: &Sample) {
+    pub(super) fn add<W>(&mut self, sample: &Observed<W>) {
         self.samples += 1;
-        self.splits_guests &= sample.mode != pmi_recording::Mode::GuestOrEntry;
-        self.throttled += u64::from(sample.throttled());
+        self.splits_guests &= sample.mode != Mode::GuestOrEntry;
+        self.throttled += u64::from(sample.is_throttled);
+        self.truncated += u64::from(sample.cut.is_some());
+        self.too_deep += u64::from(sample.cut == Some(StackEnd::Depth));
+        self.unreadable += u64::from(sample.cut == Some(StackEnd::Unreadable));
         self.skid += u64::from(sample.skid);
         self.first_time = self.first_time.min(sample.time);
         self.last_time = self.last_time.max(sample.time);
     }
 
     pub(super) fn clear(&mut self) {
-        (self.samples, self.throttled, self.skid) = (0, 0, 0);
-        (self.first_time, self.last_time) = (u64::MAX, 0);
+        (self.samples, self.throttled, self.truncated, self.skid) = (0, 0, 0, 0);
+        (self.too_deep, self.unreadable) = (0, 0);
+        (self.first_time, self.last_time, self.skipped) = (u64::MAX, 0, 0);
     }
 
     /// The program that the recorder launched, if it did.
     pub fn program(&self) -> Option<String> {
         self.metadata.command.first().map(ToString::to_string)
+    }
+
+    /// A sample's CPU. perf leaves it out unless it samples whole CPUs.
+    pub(crate) fn cpu(&self, cpu: u16) -> Option<u32> {
+        (!self.lacks_cpus).then_some(cpu.into())
+    }
+
+    /// The most frames that a stack could have.
+    pub fn stack_depth(&self) -> Option<u32> {
+        self.metadata.stack_depth
+    }
+
+    /// The PMUv3 number of a sampled event, if it has one.
+    pub fn code(&self, event: usize) -> Option<u32> {
+        Some(self.events[event].code).filter(|&code| code != NO_CODE)
+    }
+
+    /// Whether every task was sampled, and not just some.
+    pub fn is_system_wide(&self) -> bool {
+        self.metadata.pids.is_empty() && !self.lacks_cpus
     }
 
     /// Nanoseconds from the first sample to the last.
@@ -96,7 +137,7 @@ impl About {
 
     /// How many events passed, on average, between an overflow and its sample.
     pub fn mean_skid(&self) -> Option<f64> {
-        let is_measured = self.samples > 0 && self.metadata.source != "pcsr";
+        let is_measured = self.samples > 0 && self.metadata.source != "pcsr" && !self.is_from_perf;
         is_measured.then(|| self.skid as f64 / self.samples as f64)
     }
 
@@ -122,8 +163,10 @@ impl About {
 
     /// The index of the sampled event that counts what `other` does.
     pub fn find_same_event(&self, other: &Event) -> Result<usize> {
-        let same =
-            |event: &Event| event.code == other.code && exclusions(event) == exclusions(other);
+        let same = |event: &Event| match other.code {
+            NO_CODE => event.name == other.name,
+            code => event.code == code && exclusions(event) == exclusions(other),
+        };
         self.events
             .iter()
             .position(same)

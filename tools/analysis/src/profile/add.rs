@@ -2,38 +2,60 @@
 
 //! Adds a sample to the entry for its stack.
 
+use pmi_processes::{Layout, ProcessId};
 use pmi_recording::Sample;
 
-use super::entry::{Context, Entry, Location, Mode, Place, Tick, Window};
+use super::entry::{Context, Entry, Link, Location, Mode, Place, Tick, Window};
+use super::observed::Observed;
 use super::Profile;
 
 impl Profile {
     pub(super) fn add(&mut self, sample: &Sample) {
-        if sample.event >= self.about.events.len() {
+        if sample.event < self.about.events.len() {
+            let process = self.machine.process_at(sample.pid, sample.time);
+            let guest_part = self.guest_part(sample, process);
+            self.count(&sample.into(), process, guest_part);
+        }
+    }
+
+    /// `guest_part` is as [`Profile::guest_part`] gives it.
+    pub(super) fn count<W>(
+        &mut self,
+        sample: &Observed<W>,
+        process: ProcessId,
+        guest_part: (u64, Option<ProcessId>),
+    ) where
+        W: ExactSizeIterator<Item = u64> + Clone,
+    {
+        if self
+            .spans
+            .as_ref()
+            .is_some_and(|spans| !spans.iter().any(|span| span.contains(&sample.time)))
+        {
+            self.about.skipped += 1;
             return;
         }
         self.about.add(sample);
-        let process = self.machine.process_at(sample.pid, sample.time);
+        let (in_guests, predecessor) = guest_part;
         let tid = sample.tid.unwrap_or(u32::MAX);
         let context = Context {
-            event: sample.event as u8,
-            mode: sample.mode.into(),
-            cpu: sample.cpu as u16,
+            event: sample.event,
+            mode: sample.mode,
+            cpu: sample.cpu,
             process,
             tid,
             comm: self.machine.comm_at(sample.pid, tid, sample.time),
             cgroup: sample.cgroup,
             vmid: sample.vmid,
         };
-        let mappings = self.machine.mappings_at(process, sample.time);
-        let (in_guests, predecessor) = self.guest_part(sample, process);
+        let layout = self.machine.layout_at(process, sample.time);
 
         // The key is made of raw words, so a sample that was seen before needs no look-up of names.
         let pair = |high: u32, low: u32| (u64::from(high) << 32) | u64::from(low);
         let shape = [
-            context.event,
+            sample.event,
             sample.mode as u8,
-            sample.kernel_stack.len() as u8,
+            sample.cut.is_some().into(),
             sample.window.is_some().into(),
         ];
         self.key.clear();
@@ -41,14 +63,24 @@ impl Profile {
             sample.pc,
             pair(process.0, tid),
             pair(context.comm.0, sample.cgroup.unwrap_or(0)),
-            pair(mappings as u32, self.names.kernel.epoch(sample.time) as u32),
-            pair(u32::from_le_bytes(shape), sample.cpu),
+            pair(
+                layout.changes() as u32,
+                self.names.kernel.epoch(sample.time) as u32,
+            ),
+            pair(
+                u32::from_le_bytes(shape),
+                ((sample.kernel_stack.len() as u32) << 16) | u32::from(sample.cpu),
+            ),
             pair(
                 sample.vmid.map_or(u32::MAX, u32::from),
                 predecessor.map_or(u32::MAX, |id| id.0),
             ),
         ]);
-        self.key.extend(sample.window.map(|window| window.pc));
+        if self.about.has_stacks {
+            self.key
+                .extend([sample.kernel_link, sample.user_link].map(Option::unwrap_or_default));
+        }
+        self.key.extend(sample.window.map(|(pc, _)| pc));
         self.key.extend(sample.kernel_stack.clone());
         self.key.extend(sample.user_stack.clone());
 
@@ -58,7 +90,7 @@ impl Profile {
                 let index = self.entries.len() as u32;
                 self.entries.push(Entry {
                     predecessor,
-                    ..self.new_entry(sample, context, mappings)
+                    ..self.new_entry(sample, context, layout)
                 });
                 self.index.insert(self.key.as_slice().into(), index);
                 index
@@ -66,11 +98,11 @@ impl Profile {
         };
         let entry = &mut self.entries[index as usize];
         entry.samples += 1;
-        entry.sampled += u64::from(sample.period);
-        entry.weight += u64::from(sample.period);
+        entry.sampled += sample.period;
+        entry.weight += sample.period;
         entry.in_guests += in_guests;
-        if let (Some(window), Some(closed)) = (&mut entry.window, sample.window) {
-            let counts = std::iter::once(closed.length.into()).chain(sample.counts.clone());
+        if let (Some(window), Some((_, length))) = (&mut entry.window, sample.window) {
+            let counts = std::iter::once(length.into()).chain(sample.counts.clone());
             for (sum, count) in window.counts.iter_mut().zip(counts) {
                 *sum = sum.saturating_add(count);
             }
@@ -84,13 +116,18 @@ impl Profile {
         }
     }
 
-    fn new_entry(&self, sample: &Sample, context: Context, mappings: usize) -> Entry {
+    fn new_entry<W>(&self, sample: &Observed<W>, context: Context, layout: Layout) -> Entry
+    where
+        W: Iterator<Item = u64> + Clone,
+    {
         let kernel = |address| Location {
             place: Place::Kernel(self.names.kernel.part_at(address, sample.time)),
             address,
         };
         let user = |address| Location {
-            place: (self.machine.find(context.process, mappings, address))
+            place: self
+                .machine
+                .find(layout, address)
                 .map_or(Place::Unmapped, Place::Mapped),
             address,
         };
@@ -107,21 +144,41 @@ impl Profile {
             },
         };
         // A return address is after its call, which can be in the next line or function.
-        let call = |address: u64| address.saturating_sub(if sample.aarch32() { 2 } else { 4 });
+        let call = |address: u64| address.saturating_sub(sample.call_size.into());
 
-        let mut stack = vec![own(sample.pc)];
+        let (mut stack, mut links) = (vec![own(sample.pc)], Vec::new());
+        if context.mode == Mode::Kernel {
+            links.extend(sample.kernel_link.map(|link| Link {
+                callee: 0,
+                call: kernel(call(link)),
+            }));
+        }
         stack.extend(sample.kernel_stack.clone().map(call).map(kernel));
+        // The user's stack begins where its code stopped, which is no return address.
         let mut user_stack = sample.user_stack.clone();
-        if context.mode != Mode::User {
-            stack.extend(user_stack.next().map(user));
+        let entered = (context.mode != Mode::User)
+            .then(|| user_stack.next())
+            .flatten();
+        stack.extend(entered.map(user));
+        if context.mode == Mode::User || entered.is_some() {
+            let callee = stack.len() - 1;
+            links.extend(sample.user_link.map(|link| Link {
+                callee,
+                call: user(call(link)),
+            }));
         }
         stack.extend(user_stack.map(call).map(user));
-        let window = sample.window.map(|window| Window {
-            opened_at: own(window.pc),
+        stack.extend(sample.cut.is_some().then_some(Location {
+            place: Place::Truncated,
+            address: 0,
+        }));
+        let window = sample.window.map(|(pc, _)| Window {
+            opened_at: own(pc),
             counts: vec![0; 1 + self.about.companions.len()],
         });
         Entry {
             window: window.map(Box::new),
+            links: links.into(),
             ..Entry::new(context, stack.into())
         }
     }

@@ -59,6 +59,8 @@ pub(crate) enum Place {
     UnsampledGuest,
     /// A guest or the host's code around it, which only a spare counter tells apart.
     GuestOrEntry,
+    /// Stands for the callers that a stack lacks because it was cut.
+    Truncated,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -80,6 +82,14 @@ pub(crate) struct Context {
     pub vmid: Option<u16>,
 }
 
+/// The link register of code that was interrupted, which may or may not be its caller.
+pub(crate) struct Link {
+    /// The index of that code in the stack.
+    pub callee: usize,
+    /// The call that the register points past.
+    pub call: Location,
+}
+
 pub(crate) struct Window {
     pub opened_at: Location,
     /// Summed over the entry's samples: the sampled event, and then each companion.
@@ -91,6 +101,8 @@ pub(crate) struct Entry {
     pub context: Context,
     /// Innermost first, and never empty. Callers are at their call, not after it.
     pub stack: Box<[Location]>,
+    /// [`Profile::stack`](super::Profile::stack) adds those that are callers.
+    pub links: Box<[Link]>,
     pub samples: u64,
     /// The sum of their periods.
     pub sampled: u64,
@@ -107,7 +119,7 @@ pub(crate) struct Entry {
 pub(crate) struct Tick {
     pub time: u64,
     pub entry: u32,
-    pub period: u32,
+    pub period: u64,
 }
 
 impl Entry {
@@ -115,6 +127,7 @@ impl Entry {
         Self {
             context,
             stack,
+            links: Box::default(),
             samples: 0,
             sampled: 0,
             weight: 0,

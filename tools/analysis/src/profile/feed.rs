@@ -8,30 +8,30 @@ use std::path::Path;
 use anyhow::{ensure, Context, Result};
 use pmi_recording::{Binary, KernelSymbols, Reader, Record, Records, Sideband, Sink, Totals};
 
+use super::options::Options;
 use super::Profile;
-use crate::symbols::{Problem, Sources};
+use crate::symbols::Problem;
 
 impl Profile {
-    /// Reads a recording, as far as it can be read: see [`Profile::problems`].
-    ///
-    /// With `timeline` it keeps each sample's time, for the exports that need it.
-    /// `progress` gets the bytes read so far, and the file's size.
-    pub fn open(
+    pub(super) fn read_recording(
+        mut reader: Reader,
         path: &Path,
-        sources: Sources,
-        timeline: bool,
+        options: Options,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Self> {
         let cannot_read = || format!("cannot read {}", path.display());
-        let mut reader = Reader::open(path).with_context(cannot_read)?;
         let context = reader.context().with_context(cannot_read)?;
-        let mut profile = Self::new(reader.metadata(), sources)?;
+        let mut profile = Self::new(reader.metadata(), options.sources)?;
         ensure!(
             !profile.about.events.is_empty(),
             "{}: it names no sampled event",
             cannot_read()
         );
-        profile.keeps_timeline = timeline;
+        profile.keeps_timeline = options.timeline;
+        profile.spans = options.times.map(|times| {
+            // Damage ends this pass early, and the next one reports it.
+            times.resolve(|see| drop(reader.samples(|_| {}, |sample| see(sample.time))))
+        });
         context
             .sideband
             .iter()
@@ -64,17 +64,14 @@ impl Profile {
                 .filter(|&lost| lost > 0 || summary.complete);
             let (path, samples) = (path.display(), profile.about.samples);
             let message = format!("{path}: {damage}; using the {samples} samples before that");
-            profile.names.problems.add(Problem::damage(message));
+            profile.names.complain(Problem::damage(message));
         }
         if !profile.about.has_sideband && profile.about.samples > 0 {
             let advice = "has no mappings or symbols, so no names; `pmi record` saves them";
             profile
                 .names
-                .problems
-                .add(Problem::warning(format!("{} {advice}", path.display())));
+                .complain(Problem::warning(format!("{} {advice}", path.display())));
         }
-        profile.settle();
-        profile.check_guest_symbols()?;
         Ok(profile)
     }
 
@@ -90,10 +87,13 @@ impl Profile {
         }
     }
 
-    fn apply(&mut self, record: &Sideband) {
+    pub(super) fn apply(&mut self, record: &Sideband) {
         self.about.has_sideband = true;
         self.about.last_change = self.about.last_change.max(record.time());
         self.machine.apply(record);
+        if let Sideband::Functions(functions) = record {
+            self.names.recorded.add(functions);
+        }
     }
 }
 

@@ -4,32 +4,16 @@
 
 use std::rc::Rc;
 
-use anyhow::{bail, Result};
-use pmi_processes::UNKNOWN;
+use pmi_processes::{MappingId, ProcessId, UNKNOWN};
 
-use super::entry::{Entry, Location, Place};
+use super::entry::{Location, Place};
 use super::frame::{Detail, Frame};
 use super::Profile;
-use crate::symbols::elf::Binary;
-use crate::symbols::{demangle, kernel, Problem};
+use crate::symbols::{demangle, kernel, Binary, Problem};
+
+pub(super) const ANONYMOUS: &str = "[anon]";
 
 impl Profile {
-    /// Fails if guest symbols were given for a VM that is not there.
-    pub(super) fn check_guest_symbols(&self) -> Result<()> {
-        let vms = self.vms();
-        for name in self.names.guests.vms() {
-            if !vms.iter().any(|vm| vm.is_called(name)) {
-                let names: Vec<&str> = vms.iter().map(|vm| &*vm.name).collect();
-                let known = match names.is_empty() {
-                    true => "none".into(),
-                    false => names.join(", "),
-                };
-                bail!("--guest-symbols is for the VM \"{name}\", but the recording's VMs are: {known}");
-            }
-        }
-        Ok(())
-    }
-
     /// Innermost first, and never empty.
     pub(crate) fn frames(&self, location: Location, detail: Detail) -> Rc<[Frame]> {
         let mut cache = self.frames.borrow_mut();
@@ -43,26 +27,12 @@ impl Profile {
         frames.clone()
     }
 
-    /// All of an entry's frames, innermost first.
-    pub(crate) fn stack_frames<'a>(
-        &'a self,
-        entry: &'a Entry,
-        detail: Detail,
-    ) -> impl Iterator<Item = Frame> + 'a {
-        entry.stack.iter().flat_map(move |&location| {
-            let frames = self.frames(location, detail);
-            (0..frames.len()).map(move |index| frames[index].clone())
-        })
-    }
-
     /// The ELF file that holds `location`, and the address that it has there.
     pub(crate) fn binary_at(&self, location: Location) -> Option<(Rc<Binary>, u64)> {
         match location.place {
             Place::Mapped(id) => {
                 let (mapping, object) = self.machine.mapping(id);
-                let binary = self.names.binary(object)?;
-                let address = binary.address_of(mapping.offset_of(location.address))?;
-                Some((binary, address))
+                self.names.binary_at(mapping, object, location.address)
             }
             Place::Kernel(table) => self.names.kernel.in_vmlinux(table?, location.address),
             Place::Guest(process) => {
@@ -73,59 +43,89 @@ impl Profile {
                     .find(|name| vm.is_called(name), location.address)?;
                 Some((file.binary()?.clone(), location.address))
             }
-            Place::Unmapped | Place::WorldSwitch | Place::UnsampledGuest | Place::GuestOrEntry => {
-                None
-            }
+            Place::Unmapped
+            | Place::WorldSwitch
+            | Place::UnsampledGuest
+            | Place::GuestOrEntry
+            | Place::Truncated => None,
         }
     }
 
     fn function_at(&self, location: Location) -> Frame {
         let Location { place, address } = location;
+        let marker = |function: &str, dso| Frame {
+            function: function.into(),
+            ..Frame::unnamed(dso, None)
+        };
         let mut frame = match place {
-            Place::Mapped(id) => {
-                let path = self.machine.mapping(id).1.path.to_string_lossy();
-                Frame::unnamed(if path == "//anon" { "[anon]" } else { &path }, None)
-            }
+            Place::Mapped(id) => self.in_mapping(id, address),
             Place::Unmapped => Frame::unnamed(UNKNOWN, Some(address)),
-            Place::Kernel(table) => {
-                let (dso, symbol) = self.names.kernel.find(table, address);
-                let mut frame = Frame::unnamed(&dso, Some(address));
-                frame.name(symbol);
-                if self.names.kernel.is_hidden() && self.about.has_sideband {
-                    self.names
-                        .problems
-                        .add(Problem::warning(kernel::HIDDEN.into()));
-                }
-                frame
-            }
-            Place::Guest(process) => {
-                let file = self
-                    .vm(process)
-                    .and_then(|vm| self.names.guests.find(|name| vm.is_called(name), address));
-                let mut frame = Frame::unnamed(file.map_or("[guest]", |f| &f.dso), Some(address));
-                frame.function = "[guest]".into();
-                frame.name(file.and_then(|file| file.symbols().find(address)));
-                frame
-            }
-            Place::WorldSwitch => Frame {
-                function: "[entering and leaving guests]".into(),
-                ..Frame::unnamed(kernel::IMAGE, None)
-            },
-            Place::GuestOrEntry => Frame {
-                function: "[guest or entry]".into(),
-                ..Frame::unnamed("[guest or entry]", None)
-            },
-            Place::UnsampledGuest => Frame {
-                function: "[guest]".into(),
-                ..Frame::unnamed("[guest]", None)
-            },
+            Place::Kernel(part) => self.in_kernel(part, address),
+            Place::Guest(process) => self.in_guest(process, address),
+            Place::WorldSwitch => marker("[entering and leaving guests]", kernel::IMAGE),
+            Place::GuestOrEntry => marker("[guest or entry]", "[guest or entry]"),
+            Place::Truncated => marker("[truncated]", UNKNOWN),
+            Place::UnsampledGuest => marker("[guest]", "[guest]"),
         };
         if let Some((binary, address)) = self.binary_at(location) {
             frame.address = Some(address);
-            frame.name(binary.symbols.find(address));
+            frame.start = binary.function(address).map(|function| function.start);
+            frame.name(&binary.symbols, address);
+        } else if let Place::Mapped(id) = place {
+            self.name_from_recording(&mut frame, id, address);
         }
+        frame.place_if_unknown();
         frame.is_kernel = matches!(place, Place::Kernel(_) | Place::WorldSwitch);
         frame.is_guest = matches!(place, Place::Guest(_) | Place::UnsampledGuest);
+        frame
+    }
+
+    fn in_mapping(&self, id: MappingId, address: u64) -> Frame {
+        let (mapping, object) = self.machine.mapping(id);
+        match &object.function {
+            Some(name) => Frame {
+                function: demangle(&name.to_string_lossy()).into(),
+                start: Some(mapping.start),
+                is_jit: true,
+                ..Frame::unnamed("[jit]", Some(address))
+            },
+            None if object.is_anonymous() => Frame::unnamed(ANONYMOUS, None),
+            None => Frame::unnamed(&object.path.to_string_lossy(), None),
+        }
+    }
+
+    fn name_from_recording(&self, frame: &mut Frame, id: MappingId, address: u64) {
+        let (mapping, object) = self.machine.mapping(id);
+        match self.names.recorded.find(object, mapping.offset_of(address)) {
+            Some(function) => {
+                frame.function = demangle(&function.name).into();
+                frame.origin = function.origin.as_deref().map(Rc::from);
+                frame.start = Some(function.offset);
+            }
+            None => self.names.explain(object, "names"),
+        }
+    }
+
+    fn in_kernel(&self, part: Option<kernel::KernelId>, address: u64) -> Frame {
+        let (dso, table) = self.names.kernel.table(part);
+        let mut frame = Frame::unnamed(&dso, Some(address));
+        if let Some(table) = table {
+            frame.name(table, address);
+        }
+        if self.names.kernel.is_hidden() && self.about.has_sideband && !self.about.is_from_perf {
+            self.names.complain(Problem::warning(kernel::HIDDEN.into()));
+        }
+        frame
+    }
+
+    fn in_guest(&self, process: ProcessId, address: u64) -> Frame {
+        let vm = self.vm(process);
+        let file = vm.and_then(|vm| self.names.guests.find(|name| vm.is_called(name), address));
+        let mut frame = Frame::unnamed(file.map_or("[guest]", |file| &file.dso), Some(address));
+        frame.function = "[guest]".into();
+        if let Some(file) = file {
+            frame.name(file.symbols(), address);
+        }
         frame
     }
 
@@ -137,10 +137,14 @@ impl Profile {
             };
             let complain = |why| {
                 let message = format!("cannot read the lines of {}: {why}", real.dso);
-                self.names.problems.add(Problem::warning(message));
+                self.names.complain(Problem::warning(message));
             };
             frames.map_err(complain).ok()
         });
+        if let (None, Place::Mapped(id), false) = (&found, location.place, real.is_unknown()) {
+            self.names
+                .explain(self.machine.mapping(id).1, "lines or instructions");
+        }
         let mut found = found.unwrap_or_default();
         if found.is_empty() {
             return vec![real];
@@ -149,15 +153,19 @@ impl Profile {
             found.truncate(1);
         }
         let outermost = found.len() - 1;
-        let frames = found.into_iter().enumerate().map(|(depth, source)| Frame {
-            function: match source.name.filter(|_| depth < outermost) {
-                Some(name) => demangle(&name).into(),
-                None => real.function.clone(),
-            },
-            file: source.file.map(Rc::from),
-            line: source.line,
-            is_inlined: depth < outermost,
-            ..real.clone()
+        let frames = found.into_iter().enumerate().map(|(depth, source)| {
+            let mut frame = Frame {
+                file: source.file.map(Rc::from),
+                line: source.line,
+                ..real.clone()
+            };
+            if depth < outermost {
+                frame.function = source
+                    .name
+                    .map_or(UNKNOWN.into(), |name| demangle(&name).into());
+                (frame.origin, frame.is_inlined) = (None, true);
+            }
+            frame
         });
         frames.collect()
     }

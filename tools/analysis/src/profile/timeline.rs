@@ -20,7 +20,7 @@ pub(crate) fn moments(profile: &Profile) -> Vec<Moment> {
         let index = tick.entry as usize;
         let entry = &profile.entries[index];
         let (periods, given) = &mut progress[index];
-        *periods += u64::from(tick.period);
+        *periods += tick.period;
         let due =
             u128::from(*periods) * u128::from(entry.weight) / u128::from(entry.sampled.max(1));
         moments.push(Moment {

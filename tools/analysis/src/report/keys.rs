@@ -9,7 +9,7 @@ use std::str::FromStr;
 use anyhow::{anyhow, Error};
 use pmi_processes::UNKNOWN;
 
-use crate::profile::{Entry, Frame, Mode, Profile, Vm};
+use crate::profile::{file_name, Entry, Frame, Mode, Profile, Vm};
 
 /// A property of a sample.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -37,9 +37,11 @@ pub enum Key {
     Vm,
     /// The cgroup's path.
     Cgroup,
+    /// The thread.
+    Tid,
 }
 
-const NAMES: [(Key, &str); 11] = [
+const NAMES: [(Key, &str); 12] = [
     (Key::Symbol, "symbol"),
     (Key::Line, "line"),
     (Key::Address, "address"),
@@ -51,6 +53,7 @@ const NAMES: [(Key, &str); 11] = [
     (Key::Mode, "mode"),
     (Key::Vm, "vm"),
     (Key::Cgroup, "cgroup"),
+    (Key::Tid, "tid"),
 ];
 
 impl Key {
@@ -68,10 +71,7 @@ impl Key {
         let context = &entry.context;
         let text = |text: Option<&Rc<str>>| Value::Text(text.map_or(UNKNOWN.into(), Rc::clone));
         match self {
-            Self::Symbol => Value::Function {
-                name: frame.function.clone(),
-                guest: frame.is_guest,
-            },
+            Self::Symbol => Value::function(frame),
             Self::Line => Value::Text(match (&frame.file, frame.line) {
                 (Some(file), Some(line)) => format!("{file}:{line}").into(),
                 _ => UNKNOWN.into(),
@@ -80,7 +80,8 @@ impl Key {
             Self::Dso => Value::Text(frame.dso.clone()),
             Self::Comm => Value::Text(profile.machine.name(context.comm).clone()),
             Self::Pid => Value::Number(profile.machine.process(context.process).pid),
-            Self::Cpu => Value::Number(Some(context.cpu.into())),
+            Self::Tid => Value::Number(Some(context.tid).filter(|&tid| tid != u32::MAX)),
+            Self::Cpu => Value::Number(profile.about.cpu(context.cpu)),
             Self::Cluster => {
                 let cluster = profile.about.metadata.cluster_of(context.cpu.into());
                 text(cluster.map(|cluster| cluster.name.as_str().into()).as_ref())
@@ -100,6 +101,9 @@ impl FromStr for Key {
         let wanted = match lower.as_str() {
             "sym" | "function" => "symbol",
             "srcline" => "line",
+            "addr" | "ip" => "address",
+            "thread" => "tid",
+            "tgid" => "pid",
             other => other,
         };
         let found = NAMES.iter().find(|(_, name)| *name == wanted);
@@ -119,6 +123,9 @@ pub enum Value {
     Function {
         /// Demangled.
         name: Rc<str>,
+        /// What tells it from other functions of that name: a static function's source file, or for
+        /// unnamed code its own file and, if known, its start.
+        origin: Option<Rc<str>>,
         /// Whether a guest ran it.
         guest: bool,
     },
@@ -126,6 +133,16 @@ pub enum Value {
     Number(Option<u32>),
     /// A VM, or nothing for the host's own work.
     Vm(Option<Rc<Vm>>),
+}
+
+impl Value {
+    pub(crate) fn function(frame: &Frame) -> Self {
+        Self::Function {
+            name: frame.function.clone(),
+            origin: frame.origin.clone(),
+            guest: frame.is_guest,
+        }
+    }
 }
 
 impl fmt::Display for Value {
@@ -153,7 +170,9 @@ impl Filter {
     pub(crate) fn accepts(&self, value: &Value) -> bool {
         let text = value.to_string();
         self.wanted.iter().any(|wanted| match (self.key, value) {
-            (Key::Symbol, _) => is_function(&text, wanted),
+            (_, Value::Function { name, origin, .. }) => {
+                is_function(name, origin.as_deref(), wanted)
+            }
             (Key::Dso, _) => text == *wanted || file_name(&text) == wanted,
             (Key::Mode, _) => {
                 let is_guest = text.starts_with("guest") && text != Mode::GuestOrEntry.name();
@@ -168,18 +187,15 @@ impl Filter {
     }
 }
 
-/// Whether a user who types `wanted` means `name`. A C++ function's parameters may be left out.
-pub(crate) fn is_function(name: &str, wanted: &str) -> bool {
-    name.strip_prefix(wanted)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
-}
-
-/// The last part of a path.
-pub fn file_name(path: &str) -> &str {
-    match path.starts_with('[') {
-        true => path,
-        false => path.rsplit('/').next().unwrap_or(path),
-    }
+/// Whether a user who types `wanted` means the function `name` from `origin`. A C++ function's
+/// parameters may be left out. `name (origin)` picks one of several; unnamed code needs only its origin.
+pub(crate) fn is_function(name: &str, origin: Option<&str>, wanted: &str) -> bool {
+    let rest = name.strip_prefix(wanted);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+        || origin.is_some_and(|origin| {
+            wanted == format!("{name} ({origin})")
+                || (name == UNKNOWN && wanted.trim_matches(['[', ']']) == origin)
+        })
 }
 
 fn is_within(cgroup: &str, ancestor: &str) -> bool {

@@ -2,17 +2,19 @@
 
 //! Finds the source line of an address, and the functions that were inlined there.
 
-use std::cell::RefCell;
-use std::io::Read;
+use std::cell::{OnceCell, RefCell};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::{bail, ensure, Context, Result};
-use gimli::{AttributeValue, EndianReader, LittleEndian, UnitOffset, UnitRef, UnitSectionOffset};
-use object::{CompressionFormat, Object, ObjectSection};
+use addr2line::{LookupContinuation, LookupResult};
+use anyhow::Result;
+use gimli::{AttributeValue, DwoId, UnitHeader, UnitOffset, UnitRef, UnitSectionOffset};
 use rustc_hash::FxHashMap;
 
-use super::bytes::Bytes;
-
-type Reader = EndianReader<LittleEndian, Bytes>;
+use super::dwarf_files::DwarfFiles;
+use super::elf::{Elf, Reader};
+use super::search::Finder;
 
 /// On an inlined call, the discriminator of the line that made it.
 const DW_AT_GNU_DISCRIMINATOR: gimli::DwAt = gimli::DwAt(0x2136);
@@ -42,24 +44,45 @@ type Discriminators = Vec<(u64, u32)>;
 
 pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,
-    discriminators: RefCell<FxHashMap<UnitSectionOffset, Discriminators>>,
+    sections: Arc<gimli::Dwarf<Reader>>,
+    files: DwarfFiles,
+    /// The part of each split unit that stayed in the program, and that has its line table.
+    skeletons: OnceCell<FxHashMap<DwoId, UnitHeader<Reader>>>,
+    discriminators: RefCell<FxHashMap<(Option<DwoId>, UnitSectionOffset), Discriminators>>,
 }
 
 impl Dwarf {
-    pub fn load(bytes: &Bytes) -> Result<Self> {
-        let file = object::File::parse(&**bytes)?;
-        let sections = gimli::Dwarf::load(|id| {
-            section(bytes, &file, id.name()).map(|bytes| Reader::new(bytes, LittleEndian))
-        })?;
+    /// `elf` holds the DWARF of the recorded file `program`.
+    pub fn load(elf: &Elf, program: &Path, finder: Rc<Finder>) -> Result<Self> {
+        let (files, sections) = DwarfFiles::open(elf, program, finder)?;
+        let sections = Arc::new(sections);
         Ok(Self {
-            context: addr2line::Context::from_dwarf(sections)?,
+            context: addr2line::Context::from_arc_dwarf(sections.clone())?,
+            sections,
+            files,
+            skeletons: OnceCell::new(),
             discriminators: RefCell::default(),
         })
     }
 
+    /// Loads the split units that a search asks for.
+    fn complete<L: LookupContinuation<Buf = Reader>>(
+        &self,
+        mut step: LookupResult<L>,
+    ) -> L::Output {
+        loop {
+            step = match step {
+                LookupResult::Output(found) => return found,
+                LookupResult::Load { load, continuation } => {
+                    continuation.resume(self.files.split_unit(load).map(Arc::new))
+                }
+            };
+        }
+    }
+
     /// Innermost first. The last is the function that was really called.
     pub fn frames(&self, address: u64) -> Result<Vec<SourceFrame>> {
-        let mut found = self.context.find_frames(address).skip_all_loads()?;
+        let mut found = self.complete(self.context.find_frames(address))?;
         let mut frames = Vec::new();
         while let Some(frame) = found.next()? {
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
@@ -75,8 +98,8 @@ impl Dwarf {
 
     /// Outermost first; `None` unless every frame has a name and a line.
     pub fn relative_frames(&self, address: u64) -> Option<Vec<RelativeFrame>> {
-        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
-        let mut found = self.context.find_frames(address).skip_all_loads().ok()?;
+        let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let mut found = self.complete(self.context.find_frames(address)).ok()?;
         let mut discriminator = self.discriminator(unit, address);
         let mut frames = Vec::new();
         while let Some(frame) = found.next().ok()? {
@@ -96,20 +119,40 @@ impl Dwarf {
         Some(frames)
     }
 
+    fn line_program(&self, unit: UnitRef<Reader>) -> Option<gimli::IncompleteLineProgram<Reader>> {
+        let Some(id) = unit.dwo_id else {
+            return unit.line_program.clone();
+        };
+        let skeletons = self.skeletons.get_or_init(|| {
+            let mut headers = self.sections.units();
+            let headers = std::iter::from_fn(|| headers.next().ok()?);
+            let with_id = |header: UnitHeader<Reader>| {
+                Some((self.sections.unit(header.clone()).ok()?.dwo_id?, header))
+            };
+            headers.filter_map(with_id).collect()
+        });
+        self.sections
+            .unit(skeletons.get(&id)?.clone())
+            .ok()?
+            .line_program
+    }
+
     fn discriminator(&self, unit: UnitRef<Reader>, address: u64) -> u32 {
         let mut units = self.discriminators.borrow_mut();
-        let table = units.entry(unit.header.offset()).or_insert_with(|| {
-            let mut table = Discriminators::new();
-            if let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) {
-                while let Ok(Some((_, row))) = rows.next_row() {
-                    if !row.end_sequence() {
-                        table.push((row.address(), row.discriminator() as u32));
+        let table = units
+            .entry((unit.dwo_id, unit.header.offset()))
+            .or_insert_with(|| {
+                let mut table = Discriminators::new();
+                if let Some(mut rows) = self.line_program(unit).map(|program| program.rows()) {
+                    while let Ok(Some((_, row))) = rows.next_row() {
+                        if !row.end_sequence() {
+                            table.push((row.address(), row.discriminator() as u32));
+                        }
                     }
                 }
-            }
-            table.sort_by_key(|row| row.0);
-            table
-        });
+                table.sort_by_key(|row| row.0);
+                table
+            });
         let after = table.partition_point(|row| row.0 <= address);
         table[..after].last().map_or(0, |row| row.1)
     }
@@ -123,46 +166,19 @@ fn declaration_line(unit: UnitRef<Reader>, offset: UnitOffset, references: u8) -
         return line.udata_value();
     }
     let references = references.checked_sub(1)?;
-    match attribute(gimli::DW_AT_abstract_origin).or(attribute(gimli::DW_AT_specification))? {
-        AttributeValue::UnitRef(offset) => declaration_line(unit, offset, references),
-        AttributeValue::DebugInfoRef(global) => {
-            let mut headers = unit.dwarf.units();
-            loop {
-                let header = headers.next().ok()??;
-                if let Some(offset) = global.to_unit_offset(&header) {
-                    let other = unit.dwarf.unit(header).ok()?;
-                    return declaration_line(other.unit_ref(unit.dwarf), offset, references);
-                }
-            }
-        }
-        _ => None,
-    }
-}
-
-fn section(bytes: &Bytes, file: &object::File, name: &str) -> Result<Bytes> {
-    let Some(section) = file.section_by_name(name) else {
-        return Ok(Vec::new().into());
+    let origin = attribute(gimli::DW_AT_abstract_origin).or(attribute(gimli::DW_AT_specification));
+    let (sections, global) = match origin? {
+        AttributeValue::UnitRef(offset) => return declaration_line(unit, offset, references),
+        AttributeValue::DebugInfoRef(global) => (unit.dwarf, global),
+        AttributeValue::DebugInfoRefSup(global) => (unit.dwarf.sup()?, global),
+        _ => return None,
     };
-    let stored = section.compressed_data()?;
-    match stored.format {
-        CompressionFormat::None => {
-            let (offset, size) = section.file_range().unwrap_or_default();
-            bytes
-                .part(offset, size)
-                .with_context(|| format!("{name} is cut short"))
+    let mut headers = sections.units();
+    loop {
+        let header = headers.next().ok()??;
+        if let Some(offset) = global.to_unit_offset(&header) {
+            let other = sections.unit(header).ok()?;
+            return declaration_line(other.unit_ref(sections), offset, references);
         }
-        CompressionFormat::Zlib => {
-            let mut bytes = Vec::new();
-            let decoder = flate2::read::ZlibDecoder::new(stored.data);
-            decoder
-                .take(stored.uncompressed_size)
-                .read_to_end(&mut bytes)?;
-            ensure!(
-                bytes.len() as u64 == stored.uncompressed_size,
-                "{name} is cut short"
-            );
-            Ok(bytes.into())
-        }
-        _ => bail!("{name} is not compressed with zlib; run objcopy --decompress-debug-sections"),
     }
 }

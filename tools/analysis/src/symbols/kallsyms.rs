@@ -2,36 +2,46 @@
 
 //! Makes a table from a copy of /proc/kallsyms, a System.map or the output of nm.
 
-use pmi_recording::parse_kallsyms;
+use super::table::{is_marker, Binding, Symbol, Table};
 
-use super::table::{Binding, Symbol, Table};
-
-/// The text gives no sizes. Past this, an address is more likely in code that it does not list.
+/// Where the text gives no size: past this, an address is more likely in code that is not listed.
 const LONGEST_FUNCTION: u64 = 1 << 20;
 
 pub(crate) fn table(text: &str) -> Table {
-    let functions = parse_kallsyms(text).filter(|symbol| !is_marker(symbol.name));
-    let symbols = functions.map(|symbol| Symbol {
-        start: symbol.address,
-        end: symbol.address.saturating_add(LONGEST_FUNCTION),
-        name: symbol.name.into(),
-        binding: if symbol.global {
-            Binding::Global
-        } else {
-            Binding::Local
-        },
-        sized: false,
-    });
-    Table::new(symbols.collect())
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+    Table::new(lines.filter_map(function).collect())
 }
 
-/// Whether `name` marks a place for the tools, such as `$x` or a section's start.
-pub(super) fn is_marker(name: &str) -> bool {
-    let is_bound = name.ends_with("_text_start") || name.ends_with("_text_end");
-    name.is_empty()
-        || name.starts_with('$')
-        || name.starts_with(".L")
-        || (name.starts_with("__") && is_bound)
+/// Reads `ADDRESS [SIZE] TYPE NAME [[MODULE]]`. A demangled name can hold spaces.
+fn function(line: &str) -> Option<Symbol> {
+    fn field(text: &str) -> Option<(&str, &str)> {
+        text.trim_ascii_start().split_once([' ', '\t'])
+    }
+    let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+    let (address, rest) = field(line)?;
+    let (size, (kind, rest)) = match field(rest)? {
+        (size, rest) if size.len() > 1 => (hex(size)?, field(rest)?),
+        kind_and_rest => (0, kind_and_rest),
+    };
+    let binding = match kind {
+        "T" | "i" => Binding::Global,
+        "t" | "w" | "W" => Binding::Local,
+        _ => return None,
+    };
+    // kallsyms puts a tab before the module, and `nm -l` before the source line.
+    let name = rest.trim_ascii().split('\t').next()?;
+    let name = match name.rsplit_once(" [") {
+        Some((name, module)) if module.ends_with(']') && !module.contains([' ', ':']) => name,
+        _ => name,
+    };
+    // Hidden addresses are all zero.
+    let start = hex(address).filter(|&address| address != 0 && !is_marker(name))?;
+    let end = start.saturating_add(if size > 0 { size } else { LONGEST_FUNCTION });
+    Some(Symbol {
+        binding,
+        sized: size > 0,
+        ..Symbol::new(start..end, name.trim_ascii_end())
+    })
 }
 
 #[cfg(test)]
@@ -58,6 +68,7 @@ mod tests {
             format!("\u{feff}{}", CLEAN.replace('\n', "\r\n\r\n")),
             CLEAN.replace('\n', "\r"),
             CLEAN.replace("ffff", "  FFFF").replace("a0", "A0"),
+            CLEAN.replace('\t', "   "),
             CLEAN.lines().rev().collect::<Vec<_>>().join("\n"),
             format!("# guest\n         U missing\n{CLEAN}"),
         ] {

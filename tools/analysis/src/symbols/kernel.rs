@@ -9,9 +9,10 @@ use std::rc::Rc;
 use anyhow::{bail, Context, Result};
 use pmi_recording::{BuildId, KernelSymbols};
 
-use super::bytes::Bytes;
-use super::elf::Binary;
+use super::binary::Binary;
+use super::elf::Elf;
 use super::kallsyms;
+use super::search::Finder;
 use super::table::{Symbol, Table};
 
 pub(crate) const IMAGE: &str = "[kernel]";
@@ -43,9 +44,9 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(vmlinux: Option<&Path>) -> Result<Self> {
+    pub fn new(vmlinux: Option<&Path>, finder: &Rc<Finder>) -> Result<Self> {
         let open = |path: &Path| {
-            let binary = Bytes::map(path).and_then(Binary::open);
+            let binary = Elf::open(path).map(|elf| Binary::new(elf, path, finder));
             binary.with_context(|| format!("cannot read {}", path.display()))
         };
         Ok(Self {
@@ -60,7 +61,7 @@ impl Kernel {
         let given = self
             .vmlinux
             .as_ref()
-            .and_then(|binary| binary.build_id.as_ref());
+            .and_then(|binary| binary.elf.build_id.as_ref());
         if let (None, Some(ran), Some(given)) = (&recorded.module, &recorded.build_id, given) {
             if ran != given {
                 bail!("--vmlinux has build-id {given}, but the recorded kernel had {ran}");
@@ -93,12 +94,12 @@ impl Kernel {
             .map(|(index, _)| KernelId(index))
     }
 
-    /// The part's name, and the function.
-    pub fn find(&self, id: Option<KernelId>, address: u64) -> (String, Option<&Symbol>) {
+    /// The part's name, and its functions.
+    pub fn table(&self, id: Option<KernelId>) -> (String, Option<&Table>) {
         let part = id.map(|id| &self.parts[id.0 as usize]);
         let module = part.and_then(|part| part.recorded.module.as_ref());
         let name = module.map_or(IMAGE.into(), |module| format!("[{module}]"));
-        (name, part.and_then(|part| part.table().find(address)))
+        (name, part.map(Part::table))
     }
 
     pub fn is_hidden(&self) -> bool {

@@ -7,20 +7,29 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pmi_analysis::annotate::{Annotation, Heat, Position};
-use pmi_analysis::report::file_name;
+use pmi_analysis::annotate::Annotation;
 use serde_json::{json, Value as Json};
 
+use crate::commands::report::annotation::{self, share};
+use crate::commands::report::habits::Habits;
 use crate::commands::report::input::{conclude, Filters, Symbols};
+use crate::commands::report::json;
 use crate::ui::output::{self, printable};
-use crate::ui::table::{grouped, percent, Align, Table};
 
 /// Show a function's hot source lines and instructions
 #[derive(clap::Args)]
 pub struct Args {
     /// The function [default: the hottest]
     function: Option<String>,
-    /// The recording
+    /// The same, as perf spells it
+    #[arg(
+        short = 's',
+        value_name = "FUNCTION",
+        hide = true,
+        conflicts_with = "function"
+    )]
+    perf_function: Option<String>,
+    /// The recording or perf.data; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "pmi.data")]
     input: PathBuf,
     /// Look for source files here, if they have moved since the build
@@ -29,6 +38,12 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// The output is always text, with source lines.
+    #[arg(long, aliases = ["stdio2", "source", "print-line", "show-nr-samples"], short = 'l', short_alias = 'n', hide = true)]
+    #[arg(overrides_with = "stdio")]
+    stdio: bool,
+    #[command(flatten)]
+    habits: Habits,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -36,9 +51,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let profile = args.symbols.open(&args.input, false)?;
+    let profile = args.symbols.open(&args.input, &args.filters, false)?;
     let selection = args.filters.selection(&profile)?;
-    let (name, source_dir) = (args.function.as_deref(), args.source_dir.as_deref());
+    let (name, source_dir) = (
+        args.function.as_deref().or(args.perf_function.as_deref()),
+        args.source_dir.as_deref(),
+    );
     let annotation = Annotation::new(&profile, &selection, name, source_dir);
     let status = conclude(&[&profile]);
     let annotation = annotation?;
@@ -51,90 +69,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut out = output::stdout();
     match args.json {
-        true => writeln!(out, "{:#}", document(&annotation))?,
+        true => json::print(&mut out, &document(&annotation), true)?,
         false => print(&mut out, &annotation)?,
     }
     out.flush()?;
     Ok(status)
 }
 
-fn share(annotation: &Annotation, heat: Heat) -> f64 {
-    100.0 * heat.weight as f64 / annotation.heat.weight.max(1) as f64
-}
-
-fn place(position: &Position) -> String {
-    format!("{}:{}", file_name(&position.file), position.line)
-}
-
 fn print(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
-    let (function, dso) = (printable(&annotation.function), printable(&annotation.dso));
-    writeln!(
-        out,
-        "# {function} in {dso}: {} samples",
-        grouped(annotation.heat.samples)
-    )?;
+    writeln!(out, "# {}", annotation::title(annotation))?;
     writeln!(
         out,
         "# Skid moves a sample to an instruction after the one that caused it.\n"
     )?;
-
-    if annotation.lines.is_empty() {
-        writeln!(
-            out,
-            "# No source lines: they need a build with -g, or its debug file."
-        )?;
-    } else {
-        let mut lines = Table::default();
-        lines.column("Percent", Align::Right);
-        lines.column("Line", Align::Left);
-        lines.column("Source", Align::Left);
-        for line in &annotation.lines {
-            let share = share(annotation, line.heat);
-            let text = line
-                .text
-                .as_deref()
-                .unwrap_or("(not found; see --source-dir)");
-            lines.row(
-                share,
-                vec![
-                    percent(share),
-                    place(&line.position),
-                    text.replace('\t', " "),
-                ],
-            );
-        }
-        lines.print(out)?;
+    match annotation.lines.is_empty() {
+        true => writeln!(out, "# {}", annotation::NO_LINES)?,
+        false => annotation::lines(annotation).print(out)?,
     }
     writeln!(out)?;
-
-    let mut code = Table::default();
-    code.column("Percent", Align::Right);
-    code.column("Address", Align::Right);
-    code.column("Instruction", Align::Left);
-    code.column("Line", Align::Left);
-    let mut previous = None;
-    for instruction in &annotation.instructions {
-        let share = share(annotation, instruction.heat);
-        let position = instruction.position.as_ref();
-        let changed = position.filter(|_| previous != position);
-        previous = position;
-        let origin = changed.map(|position| match &instruction.inlined {
-            Some(inlined) => format!("{} (inlined {inlined})", place(position)),
-            None => place(position),
-        });
-        let cells = vec![
-            if instruction.heat.samples > 0 {
-                percent(share)
-            } else {
-                String::new()
-            },
-            format!("{:#x}", instruction.address),
-            instruction.text.clone().unwrap_or("unknown".into()),
-            origin.unwrap_or_default(),
-        ];
-        code.row(share, cells);
-    }
-    code.print(out)
+    annotation::instructions(annotation).print(out)
 }
 
 fn document(annotation: &Annotation) -> Json {

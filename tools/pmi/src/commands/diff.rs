@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use pmi_analysis::diff::{compare, Change, Share};
 use pmi_analysis::report::{Key, Report};
-use pmi_analysis::Profile;
+use pmi_analysis::{export, Profile};
 use serde_json::{json, Value as Json};
 
 use crate::commands::report::input::{conclude, Filters, Symbols};
 use crate::commands::report::view::{distinct, Cut};
-use crate::commands::report::{json, text};
+use crate::commands::report::{json, target, text};
 use crate::ui::output::{self, printable};
 use crate::ui::table::{percent, Align, Table};
 
@@ -39,6 +39,9 @@ pub struct Args {
     by: Vec<Key>,
     #[command(flatten)]
     cut: Cut,
+    /// Also draw the change as a flame graph
+    #[arg(long, value_name = "FILE.svg")]
+    flamegraph: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -57,8 +60,8 @@ struct Side<'a> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let keys = distinct(&args.by);
-    let old = args.symbols.open(&args.before, false)?;
-    let new = args.symbols.open(&args.after, false)?;
+    let old = args.symbols.open(&args.before, &args.filters, false)?;
+    let new = args.symbols.open(&args.after, &args.filters, false)?;
     let mut selection = args.filters.selection(&old)?;
     let before = Side {
         label: "before",
@@ -66,6 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         profile: &old,
         report: Report::new(&old, &selection, &keys, false),
     };
+    let earlier = selection.clone();
     selection.event = (new
         .about
         .find_same_event(&old.about.events[selection.event]))
@@ -76,6 +80,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         profile: &new,
         report: Report::new(&new, &selection, &keys, false),
     };
+    if let Some(path) = &args.flamegraph {
+        target::write(path, &[&args.before, &args.after], |out| {
+            export::flame_graph_of_change([(&old, &earlier), (&new, &selection)], out)
+        })?;
+        output::note(format_args!(
+            "drew {}; open it in a browser",
+            path.display()
+        ));
+    }
     let mut changes = compare(&before.report, &after.report);
     args.cut.apply(&mut changes, |change| {
         change.before.percent.max(change.after.percent)
@@ -83,11 +96,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut out = output::stdout();
     if args.json {
-        writeln!(out, "{:#}", document(&keys, [&before, &after], &changes))?;
+        json::print(
+            &mut out,
+            &document(&keys, [&before, &after], &changes),
+            true,
+        )?;
     } else {
         for side in [&before, &after] {
             let path = printable(&side.path.to_string_lossy());
-            let summary = text::summary(side.profile, &side.report);
+            let summary = text::totals(side.profile, side.report.event);
             writeln!(
                 out,
                 "# {:<6} {path}: {summary}. {}",

@@ -21,7 +21,7 @@ pub struct Args {
     /// What to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
-    /// The recording
+    /// The recording or perf.data; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "pmi.data")]
     input: PathBuf,
     /// Where to write; a file that is there becomes FILE.old [default: standard output]
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "this format is not text; give a file with -o"
     );
     let keeps_order = matches!(format, Format::Perf | Format::Firefox);
-    let profile = args.symbols.open(&args.input, keeps_order)?;
+    let profile = args.symbols.open(&args.input, &args.filters, keeps_order)?;
     let selection = args.filters.selection(&profile)?;
     let events = args.filters.events(&profile)?;
     if events.len() > 1 && !matches!(format, Format::Perf) {
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(out.flush()?)
     };
     let written = match path {
-        Some(path) => target::write(path, &args.input, fill),
+        Some(path) => target::write(path, &[&args.input], fill),
         None => fill(&mut output::stdout()),
     };
     let status = conclude(&[&profile]);

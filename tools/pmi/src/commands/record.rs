@@ -87,7 +87,7 @@ fn record(args: &Args) -> Result<u8> {
     };
     let options = Options {
         save_binaries,
-        list_functions: None,
+        list_functions: Some(pmi_analysis::functions_of),
         trim_kernel_symbols: true,
         first_part: destination.first_part,
     };

@@ -2,31 +2,41 @@
 
 //! `pmi report`: where a recording's events went.
 
+pub mod annotation;
+pub mod browser;
+mod calls;
+pub mod habits;
 pub mod input;
 pub mod json;
+mod pages;
 pub mod target;
 pub mod text;
 pub mod view;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::cmp::Reverse;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{ensure, Result};
-use pmi_analysis::export;
-use pmi_analysis::report::{Key, Report};
+use pmi_analysis::report::{Key, Report, Selection};
+use pmi_analysis::tree::call_tree;
+use pmi_analysis::{export, Profile};
 
+use self::browser::Browser;
+use self::calls::Calls;
+use self::habits::Habits;
 use self::input::{Filters, Symbols};
 use self::view::{distinct, Cut, View};
 use crate::ui::output;
 
 const KEYS: &str =
-    "Group by: symbol, line, address, dso, comm, pid, cpu, cluster, mode, vm, cgroup";
+    "Group by: symbol, line, address, dso, comm, pid, tid, cpu, cluster, mode, vm, cgroup";
 
 /// Show where the events of a recording went
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recording
+    /// The recording or perf.data; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "pmi.data")]
     input: PathBuf,
     #[arg(
@@ -38,9 +48,21 @@ pub struct Args {
     )]
     #[arg(default_value = "comm,dso,symbol", help = KEYS)]
     by: Vec<Key>,
-    /// Show each function's callers and callees, from `pmi record -g`
-    #[arg(short = 'g', long)]
-    call_graph: bool,
+    /// Show each function's callers and callees, from `pmi record -g`; with `caller` or `callee`,
+    /// the whole tree top-down or bottom-up, such as -g graph,0.5,caller
+    #[arg(short = 'g', long, value_name = "HOW", num_args = 0..=1, value_parser = Calls::parse)]
+    #[arg(default_missing_value = "neighbours")]
+    call_graph: Option<Calls>,
+    /// Rank functions by their totals, which include all that they call
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    #[arg(long, hide = true)]
+    no_children: bool,
+    #[arg(long, hide = true, overrides_with = "inline")]
+    no_inline: bool,
+    /// The number of samples is always shown.
+    #[arg(short = 'n', long, hide = true)]
+    show_nr_samples: bool,
     /// Give inlined functions rows of their own
     #[arg(long)]
     inline: bool,
@@ -52,6 +74,14 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print text, also on a terminal
+    #[arg(long)]
+    stdio: bool,
+    /// Open the browser, which is the default on a terminal
+    #[arg(long, hide = true, conflicts_with_all = ["stdio", "json"])]
+    tui: bool,
+    #[command(flatten)]
+    habits: Habits,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -60,19 +90,25 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let keys = distinct(&args.by);
+    let calls = args.call_graph.unwrap_or(Calls::None);
     ensure!(
-        !args.call_graph || keys.iter().any(|key| key.is_of_code()),
+        calls != Calls::Neighbours || keys.iter().any(|key| key.is_of_code()),
         "-g follows calls from code to code; add symbol to --by"
     );
-    let profile = args.symbols.open(&args.input, false)?;
-    if args.call_graph && !profile.about.has_stacks {
+    let is_on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+    ensure!(
+        is_on_terminal || !args.tui,
+        "the browser needs a terminal; leave out --tui"
+    );
+    let profile = args.symbols.open(&args.input, &args.filters, false)?;
+    if calls != Calls::None && !profile.about.has_stacks {
         output::note("this recording has no stacks, so no callers; make one with `pmi record -g`");
     }
 
     let mut selection = args.filters.selection(&profile)?;
     selection.inline = args.inline;
     if let Some(path) = &args.flamegraph {
-        target::write(path, &args.input, |out| {
+        target::write(path, &[&args.input], |out| {
             export::flame_graph(&profile, &selection, out)
         })?;
         output::note(format_args!(
@@ -81,30 +117,71 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
 
-    let mut reports = Vec::new();
-    for event in args.filters.events(&profile)? {
-        selection.event = event;
-        let mut report = Report::new(&profile, &selection, &keys, args.call_graph);
-        args.cut.apply_to(&mut report);
-        reports.push(report);
+    // Flags that shape the printed text ask for that text.
+    let wants_text = args.stdio
+        || args.json
+        || args.flamegraph.is_some()
+        || args.cut.is_given()
+        || args.call_graph.is_some()
+        || args.children;
+    if args.tui || (is_on_terminal && !wants_text && profile.about.samples > 0) {
+        Browser::new(&profile, selection, &keys).run(&profile)?;
+    } else {
+        print(&args, &profile, selection, &keys, calls)?;
     }
-    let view = View {
-        profile: &profile,
-        keys: &keys,
-        calls: args.call_graph,
-    };
-    print(&view, &args.input, &reports, args.json)?;
     Ok(input::conclude(&[&profile]))
 }
 
-fn print(view: &View, path: &Path, reports: &[Report], json: bool) -> Result<()> {
+fn print(
+    args: &Args,
+    profile: &Profile,
+    mut selection: Selection,
+    keys: &[Key],
+    calls: Calls,
+) -> Result<()> {
+    let view = View {
+        profile,
+        keys,
+        totals: args.children || calls == Calls::Neighbours,
+        calls: calls == Calls::Neighbours,
+    };
+    let (mut reports, mut trees) = (Vec::new(), Vec::new());
+    for event in args.filters.events(profile)? {
+        selection.event = event;
+        let mut report = Report::new(profile, &selection, keys, view.totals);
+        if args.children {
+            report.rows.sort_by_key(|row| Reverse(row.total));
+        }
+        args.cut.apply_to(&mut report);
+        if let Calls::Tree {
+            direction,
+            threshold,
+        } = calls
+        {
+            let percent = args.cut.min_percent.unwrap_or(threshold);
+            let least = (report.weight as f64 * percent / 100.0).ceil() as u64;
+            let mut tree = call_tree(profile, &selection, direction, least);
+            tree.truncate(args.cut.limit.unwrap_or(usize::MAX));
+            trees.push(tree);
+        }
+        reports.push(report);
+    }
+
     let mut out = output::stdout();
-    if json {
-        writeln!(out, "{:#}", json::document(view, reports))?;
+    if args.json {
+        let mut document = json::document(&view, &reports);
+        if !trees.is_empty() {
+            document["tree"] = json::trees(profile, &reports, &trees);
+        }
+        json::print(&mut out, &document, true)?;
     } else {
-        text::header(&mut out, view.profile, path)?;
-        for report in reports {
-            text::report(&mut out, view, report)?;
+        text::header(&mut out, profile, &args.input)?;
+        for (index, report) in reports.iter().enumerate() {
+            text::report(&mut out, &view, report)?;
+            if let Some(tree) = trees.get(index).filter(|tree| !tree.is_empty()) {
+                writeln!(out)?;
+                text::tree(tree, report.weight).print(&mut out)?;
+            }
         }
     }
     Ok(out.flush()?)

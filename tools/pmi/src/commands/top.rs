@@ -14,10 +14,12 @@ use anyhow::Result;
 use pmi_analysis::report::{Report, Selection};
 use pmi_analysis::Profile;
 use pmi_recording::{Counts, Totals};
+use ratatui::crossterm::event;
 
 use self::grouping::Grouping;
 use self::screen::{Screen, Snapshot};
 use crate::commands::record::{Run, Sampling};
+use crate::commands::report::browser::Browser;
 use crate::commands::report::input::{conclude, Symbols};
 use crate::commands::report::view::{Cut, View};
 use crate::commands::report::{json, text};
@@ -58,8 +60,13 @@ fn delay(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let mut sources = args.symbols.sources()?;
+    // Waiting for a download would lose samples, so only what was fetched before is used.
+    if let Some(servers) = &mut sources.servers {
+        servers.urls.clear();
+    }
     let mut run = args.sampling.launch()?;
-    let mut profile = Profile::new(run.metadata(), args.symbols.sources())?;
+    let mut profile = Profile::new(run.metadata(), sources)?;
     run.start(&mut profile)?;
     let is_interactive = !args.json && io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut screen = is_interactive.then(|| Screen::new(args.by)).transpose()?;
@@ -83,6 +90,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         match &mut screen {
             Some(screen) => screen.show(snapshot(&args, &profile))?,
             None => print(&args, &profile)?,
+        }
+        if let Some(screen) = screen.as_mut().filter(|screen| screen.wants_browser) {
+            if !browse(&mut run, &mut profile, screen)? {
+                break true;
+            }
         }
         profile.clear();
     };
@@ -118,6 +130,24 @@ fn gather(
     Ok(true)
 }
 
+/// Lets the user browse the last interval. Returns false if the command ended meanwhile.
+fn browse(run: &mut Run, profile: &mut Profile, screen: &mut Screen) -> Result<bool> {
+    let mut browser = Browser::new(profile, Selection::default(), Grouping::Function.keys());
+    browser.draw(&mut screen.terminal, profile)?;
+    // The rings must still be drained, or the log of processes would get gaps.
+    profile.pause();
+    while run.step(profile, Some(LONGEST_STEP), Some(io::stdin().as_fd()))? {
+        while event::poll(Duration::ZERO)? {
+            if !browser.handle(&mut screen.terminal, profile, event::read()?)? {
+                screen.wants_browser = false;
+                screen.draw()?;
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
 fn report<'a>(
     args: &Args,
     profile: &'a Profile,
@@ -139,6 +169,7 @@ fn report<'a>(
         View {
             profile,
             keys,
+            totals: false,
             calls: false,
         },
         report,
@@ -148,7 +179,7 @@ fn report<'a>(
 fn snapshot(args: &Args, profile: &Profile) -> Snapshot {
     let groupings = [Grouping::Function, Grouping::Process, Grouping::Vm];
     let reports = groupings.map(|grouping| report(args, profile, grouping, 0));
-    let summary = text::summary(profile, &reports[0].1);
+    let summary = text::totals(profile, 0);
     let problem = || profile.problems().pop().map(|problem| problem.message);
     Snapshot {
         summary: format!("pmi top: {summary}. {}", text::losses(profile)),
@@ -164,7 +195,7 @@ fn print(args: &Args, profile: &Profile) -> Result<()> {
         .unzip();
     let mut out = output::stdout();
     if args.json {
-        writeln!(out, "{}", json::document(&views[0], &reports))?;
+        json::print(&mut out, &json::document(&views[0], &reports), false)?;
     } else {
         text::header(&mut out, profile, "pmi top".as_ref())?;
         for report in &reports {

@@ -127,6 +127,7 @@ fn describe(record: &Sideband) -> String {
         Sideband::CommandLine(c) => format!("command {} {}", c.pid, words(&c.arguments)),
         Sideband::Cgroup(c) => format!("cgroup {} {}", c.id, c.path),
         Sideband::Functions(f) => format!("functions {}, {} kept", f.path, f.functions.len()),
+        Sideband::Code(c) => format!("code {} {:#x} {} {}", c.pid, c.start, c.length, c.name),
         Sideband::Unknown => "unknown".into(),
     }
 }

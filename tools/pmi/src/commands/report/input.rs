@@ -2,14 +2,15 @@
 
 //! The flags with which every command opens a recording and picks samples from it.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{ensure, Result};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pmi_analysis::report::{Filter, Key, Selection};
-use pmi_analysis::{GuestSymbols, Profile, Sources};
+use pmi_analysis::{DebugServers, GuestSymbols, Options, Profile, Sources, Times};
 
 use crate::ui::output;
 
@@ -22,29 +23,37 @@ pub struct Symbols {
     /// Look for the recorded machine's files under DIR
     #[arg(long, alias = "symfs", value_name = "DIR")]
     sysroot: Option<PathBuf>,
-    /// Also look in DIR for programs and debug files, by name and by build-id
+    /// Also look in DIR for programs and debug files, under any name
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
     /// The host kernel's ELF file, for its lines and instructions
-    #[arg(long, value_name = "FILE")]
+    #[arg(short = 'k', long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
+    /// For a perf.data from another boot: a copy of that boot's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
     /// A vmlinux, kallsyms file or ELF program of the VM with that name or pid, or of every VM
     #[arg(long, value_name = "[VM=]FILE")]
     guest_symbols: Vec<GuestSymbols>,
 }
 
 impl Symbols {
-    pub fn sources(&self) -> Sources {
+    pub fn sources(&self) -> Result<Sources> {
         let mut sources = Sources::default();
         sources.sysroot.clone_from(&self.sysroot);
         sources.debug_dirs.clone_from(&self.debug_dir);
         sources.vmlinux.clone_from(&self.vmlinux);
+        sources.kallsyms.clone_from(&self.kallsyms);
         sources.guests.clone_from(&self.guest_symbols);
-        sources
+        sources.servers = DebugServers::from_environment()?;
+        if let Some(servers) = &mut sources.servers {
+            servers.progress = Some(watch_download);
+        }
+        Ok(sources)
     }
 
     /// Reads a recording. A `timeline` keeps every sample's time, and so costs memory.
-    pub fn open(&self, path: &Path, timeline: bool) -> Result<Profile> {
+    pub fn open(&self, path: &Path, filters: &Filters, timeline: bool) -> Result<Profile> {
         ensure!(
             path == Path::new("-")
                 || path.try_exists().unwrap_or(true)
@@ -52,9 +61,12 @@ impl Symbols {
             "cannot read {}: there is no such file; `pmi record` makes one",
             path.display()
         );
+        let mut options = Options::default();
+        (options.sources, options.timeline) = (self.sources()?, timeline);
+        options.times.clone_from(&filters.time);
         let started = Instant::now();
         let mut bar = None;
-        let profile = Profile::open(path, self.sources(), timeline, |done, total| {
+        let profile = Profile::open(path, options, |done, total| {
             if started.elapsed() > PATIENCE {
                 bar.get_or_insert_with(|| progress_bar(total))
                     .set_position(done);
@@ -69,6 +81,16 @@ impl Symbols {
 fn progress_bar(total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("reading samples {bar:30} {percent}%");
     ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+fn watch_download<'a>(url: &str, size: Option<u64>, body: &'a mut dyn Read) -> Box<dyn Read + 'a> {
+    let style = ProgressStyle::with_template("{bar:20} {bytes} of {total_bytes} {wide_msg}");
+    let bar = size
+        .map_or_else(ProgressBar::no_length, ProgressBar::new)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_message(output::printable(url))
+        .with_finish(ProgressFinish::AndClear);
+    Box::new(bar.wrap_read(body))
 }
 
 /// Says what went wrong on the way to names. A damaged file fails the command, after its results.
@@ -92,15 +114,39 @@ pub struct Filters {
     /// Only this function; may be repeated, as may the others
     #[arg(long, value_name = "NAME")]
     symbol: Vec<String>,
+    /// The same for a list, as perf spells it
+    #[arg(
+        short = 'S',
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        hide = true
+    )]
+    symbols: Vec<String>,
     /// Only these programs or libraries, by path or file name
-    #[arg(long, value_name = "FILE,...", value_delimiter = ',')]
+    #[arg(
+        short,
+        long,
+        alias = "dsos",
+        value_name = "FILE,...",
+        value_delimiter = ','
+    )]
     dso: Vec<String>,
     /// Only threads of these names
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(
+        short,
+        long,
+        alias = "comms",
+        value_name = "NAME,...",
+        value_delimiter = ','
+    )]
     comm: Vec<String>,
     /// Only these processes
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
     pid: Vec<u32>,
+    /// Only these threads
+    #[arg(long, value_name = "TID,...", value_delimiter = ',')]
+    tid: Vec<u32>,
     /// Only these CPUs, such as 0,4-7
     #[arg(short = 'C', long, value_name = "LIST")]
     cpu: Vec<String>,
@@ -119,6 +165,9 @@ pub struct Filters {
     /// Only this cgroup and those below it
     #[arg(long, value_name = "PATH")]
     cgroup: Vec<String>,
+    /// Read only this time, which then is the whole: FROM,TO in seconds, or A%-B%
+    #[arg(long, value_name = "SPAN")]
+    time: Option<Times>,
 }
 
 impl Filters {
@@ -133,10 +182,11 @@ impl Filters {
             );
         }
         let wanted = [
-            (Key::Symbol, self.symbol.clone()),
+            (Key::Symbol, [&self.symbol[..], &self.symbols].concat()),
             (Key::Dso, self.dso.clone()),
             (Key::Comm, self.comm.clone()),
             (Key::Pid, self.pid.iter().map(u32::to_string).collect()),
+            (Key::Tid, self.tid.iter().map(u32::to_string).collect()),
             (Key::Cpu, cpus),
             (Key::Mode, self.mode.clone()),
             (Key::Vm, self.vm.clone()),

@@ -2,10 +2,25 @@
 
 //! A report for programs to read. Fields may be added, but none may change its meaning.
 
+use std::io::{self, Write};
+
 use pmi_analysis::report::{Key, Metric, Neighbour, Report, Row, Value};
+use pmi_analysis::tree::Node;
+use pmi_analysis::Profile;
 use serde_json::{json, Map, Value as Json};
 
 use super::view::View;
+use crate::ui::output::printable_json;
+
+/// Prints `document` on one line or on many.
+pub fn print(out: &mut impl Write, document: &Json, is_pretty: bool) -> io::Result<()> {
+    let text = if is_pretty {
+        format!("{document:#}")
+    } else {
+        document.to_string()
+    };
+    writeln!(out, "{}", printable_json(&text))
+}
 
 pub fn document(view: &View, reports: &[Report]) -> Json {
     let about = &view.profile.about;
@@ -13,7 +28,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
         let event = &about.events[report.event];
         json!({
             "name": event.name,
-            "code": event.code,
+            "code": about.code(report.event),
             "samples": report.samples,
             "weight": report.weight,
         })
@@ -34,6 +49,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
         "samples": about.samples,
         "lost": about.lost,
         "throttled": about.throttled,
+        "truncated": about.truncated,
         "mean_skid": about.mean_skid(),
         "seconds": about.duration() as f64 / 1e9,
         "guest_split": match (view.profile.has_guests(), about.splits_guests) {
@@ -47,6 +63,23 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
     })
 }
 
+/// Each report's tree, as one list in which a node is followed by its subtrees.
+pub fn trees(profile: &Profile, reports: &[Report], trees: &[Vec<Node>]) -> Json {
+    let nodes = reports.iter().zip(trees).flat_map(|(report, tree)| {
+        tree.iter().map(move |node| {
+            let mut fields =
+                Json::Object(keys(&[Key::Symbol], std::slice::from_ref(&node.function)));
+            fields["dso"] = json!(&*node.dso);
+            fields["event"] = json!(profile.about.events[report.event].name);
+            fields["depth"] = json!(node.depth);
+            fields["percent"] = json!(report.percent(node.own));
+            fields["total_percent"] = json!(report.percent(node.total));
+            fields
+        })
+    });
+    nodes.collect()
+}
+
 /// The fields that say which row this is.
 pub fn keys(keys: &[Key], values: &[Value]) -> Map<String, Json> {
     let mut fields = Map::new();
@@ -56,7 +89,8 @@ pub fn keys(keys: &[Key], values: &[Value]) -> Map<String, Json> {
             other => json!(other.to_string()),
         };
         fields.insert(key.name().into(), json);
-        if let Value::Function { guest, .. } = value {
+        if let Value::Function { guest, origin, .. } = value {
+            fields.insert("origin".into(), json!(origin.as_deref()));
             fields.insert("guest".into(), json!(guest));
         }
     }
@@ -99,6 +133,9 @@ fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
         );
         set("metrics", Json::Object(values.collect()));
     }
+    if view.totals {
+        set("total_percent", json!(report.percent(row.total)));
+    }
     if view.calls {
         let list = |calls: &[Neighbour]| {
             let call = |call: &Neighbour| {
@@ -108,7 +145,6 @@ fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
             };
             calls.iter().map(call).collect()
         };
-        set("total_percent", json!(report.percent(row.total)));
         set("callers", list(&row.callers));
         set("callees", list(&row.callees));
     }

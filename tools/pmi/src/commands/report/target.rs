@@ -11,16 +11,18 @@ use anyhow::{ensure, Context, Result};
 
 use crate::ui::output_file;
 
-/// Has `fill` write `path`, unless that would cost the `input`.
+/// Has `fill` write `path`, unless that would cost one of the `inputs`.
 pub fn write(
     path: &Path,
-    input: &Path,
+    inputs: &[&Path],
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let mut old = path.as_os_str().to_owned();
     old.push(".old");
-    let is_input = |path: &Path| identity(path).is_some_and(|id| Some(id) == identity(input));
+    let is_input = |path: &Path| {
+        identity(path).is_some_and(|id| inputs.iter().any(|input| Some(id) == identity(input)))
+    };
     ensure!(
         !(is_input(path) || (path.exists() && is_input(old.as_ref()))),
         "writing {} would replace the recording; choose another name",
@@ -28,8 +30,8 @@ pub fn write(
     );
 
     // It holds what the recording does, such as kernel addresses, so it is as private.
-    let mode = fs::metadata(input).map_or(output_file::PRIVATE, |file| {
-        file.mode() | output_file::PRIVATE
+    let mode = inputs.iter().fold(u32::MAX, |mode, input| {
+        mode & (fs::metadata(input).map_or(0, |file| file.mode()) | output_file::PRIVATE)
     });
     let (file, pending) = output_file::create(path, mode & output_file::ORDINARY)?;
     let mut out = BufWriter::with_capacity(1 << 16, file);

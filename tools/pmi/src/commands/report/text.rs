@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use pmi_analysis::report::{file_name, Key, Metric, Report, Row, Value};
-use pmi_analysis::Profile;
+use pmi_analysis::tree::Node;
+use pmi_analysis::{About, Profile};
 
 use super::view::View;
 use crate::ui::output::printable;
@@ -14,6 +15,9 @@ use crate::ui::table::{grouped, percent, Align, Table};
 
 /// Under each row, calls beyond this many are left to --json.
 const NEIGHBOURS_SHOWN: usize = 8;
+
+/// A deeper node of a tree is indented no further, and shows its depth instead.
+const DEEPEST_INDENT: usize = 32;
 
 /// What the reader should know before trusting the rows.
 pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Result<()> {
@@ -27,6 +31,7 @@ pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Resul
             "Skid: samples land {skid:.0} events late on average. Trust functions more than lines."
         )
     }));
+    lines.extend(cut_stacks(about));
     if profile.has_guests() {
         lines.push(String::from(match about.splits_guests {
             true => "Guests: split from the host by a guest-only counter.",
@@ -46,6 +51,34 @@ pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Resul
         .try_for_each(|line| writeln!(out, "# {}", printable(line)))
 }
 
+/// A line for each reason why stacks stop short of their root.
+fn cut_stacks(about: &About) -> Vec<String> {
+    let depth = about
+        .stack_depth()
+        .map_or("their limit".into(), |depth| format!("{depth} frames"));
+    let broken = about.truncated - about.too_deep - about.unreadable;
+    let reasons = [
+        (
+            about.too_deep,
+            &*depth,
+            "; record with a larger --stack-depth",
+        ),
+        (about.unreadable, "memory that could not be read", ""),
+        (broken, "code without a frame pointer", ""),
+    ];
+    let lines = reasons
+        .into_iter()
+        .filter(|reason| reason.0 > 0)
+        .map(|(count, place, advice)| {
+            let share = percent(100.0 * count as f64 / about.samples as f64);
+            format!(
+                "Stacks: {} ({share}) were cut at {place}, and hang under [truncated]{advice}.",
+                grouped(count)
+            )
+        });
+    lines.collect()
+}
+
 pub fn losses(profile: &Profile) -> String {
     let about = &profile.about;
     let share = |part: u64, whole: u64| match part {
@@ -57,7 +90,7 @@ pub fn losses(profile: &Profile) -> String {
         ),
     };
     let lost = match about.lost {
-        Some(lost) => share(lost, lost.saturating_add(about.samples)),
+        Some(lost) => share(lost, lost.saturating_add(about.samples + about.skipped)),
         None => "unknown".to_owned(),
     };
     let mut line = format!(
@@ -71,20 +104,25 @@ pub fn losses(profile: &Profile) -> String {
 }
 
 pub fn report(out: &mut impl Write, view: &View, report: &Report) -> io::Result<()> {
-    writeln!(out, "\n# {}", summary(view.profile, report))?;
+    writeln!(out, "\n# {}", totals(view.profile, report.event))?;
     match (report.samples, report.rows.is_empty()) {
+        (0, _) if view.profile.about.skipped > 0 => writeln!(
+            out,
+            "# No sample is within --time; `pmi script` prints their times."
+        ),
         (0, _) => writeln!(out, "# Record for longer, or with a shorter period (-c)."),
         (_, true) => writeln!(out, "# No row passes the filters."),
         _ => table(view, report).print(out),
     }
 }
 
-pub fn summary(profile: &Profile, report: &Report) -> String {
-    let event = printable(&profile.about.events[report.event].name);
+pub fn totals(profile: &Profile, event: usize) -> String {
+    let (samples, weight) = profile.totals(event);
+    let event = printable(&profile.about.events[event].name);
     format!(
         "{} samples of {event}, for {} events",
-        grouped(report.samples),
-        grouped(report.weight)
+        grouped(samples),
+        grouped(weight)
     )
 }
 
@@ -96,6 +134,7 @@ pub fn title(key: Key) -> (&'static str, Align) {
         Key::Dso => ("Object", Align::Left),
         Key::Comm => ("Command", Align::Left),
         Key::Pid => ("PID", Align::Right),
+        Key::Tid => ("TID", Align::Right),
         Key::Cpu => ("CPU", Align::Right),
         Key::Cluster => ("Cluster", Align::Left),
         Key::Mode => ("Mode", Align::Left),
@@ -109,8 +148,21 @@ pub fn title(key: Key) -> (&'static str, Align) {
 pub fn cell(key: Key, value: &Value) -> String {
     match (key, value) {
         (Key::Dso | Key::Line, Value::Text(path)) => file_name(path).to_owned(),
-        (_, Value::Function { name, guest: true }) if !name.starts_with("[guest") => {
-            format!("{name} [guest]")
+        (
+            _,
+            Value::Function {
+                name,
+                origin,
+                guest,
+            },
+        ) => {
+            let origin = origin.as_ref().map(|origin| format!(" ({origin})"));
+            let guest = if *guest && !name.starts_with("[guest") {
+                " [guest]"
+            } else {
+                ""
+            };
+            format!("{name}{}{guest}", origin.unwrap_or_default())
         }
         _ => value.to_string(),
     }
@@ -124,8 +176,8 @@ pub fn table(view: &View, report: &Report) -> Table {
     let splits = view.keys == [Key::Vm];
 
     let mut table = Table::default();
-    let mut numbers = vec![if view.calls { "Self" } else { "Percent" }];
-    numbers.extend(view.calls.then_some("Total"));
+    let mut numbers = vec![if view.totals { "Self" } else { "Percent" }];
+    numbers.extend(view.totals.then_some("Total"));
     numbers.push("Samples");
     numbers.extend(
         ["Guest user", "Guest kernel", "Host"]
@@ -148,7 +200,7 @@ pub fn table(view: &View, report: &Report) -> Table {
     for row in &report.rows {
         let share = |weight| percent(report.percent(weight));
         let mut cells = vec![share(row.weight)];
-        cells.extend(view.calls.then(|| share(row.total)));
+        cells.extend(view.totals.then(|| share(row.total)));
         cells.push(grouped(row.samples));
         if splits {
             cells.extend([row.guest_user, row.guest_kernel, row.host].map(share));
@@ -170,7 +222,41 @@ pub fn table(view: &View, report: &Report) -> Table {
                 .map(|(&key, value)| cell(key, value)),
         );
         table.row(report.percent(row.weight), cells);
-        neighbours(&mut table, report, row);
+        if view.calls {
+            neighbours(&mut table, report, row);
+        }
+    }
+    table
+}
+
+/// `whole` is the weight that percentages refer to.
+pub fn tree(nodes: &[Node], whole: u64) -> Table {
+    let share = |weight: u64| 100.0 * weight as f64 / whole.max(1) as f64;
+    let mut table = Table::default();
+    table.column("Total", Align::Right);
+    table.column("Self", Align::Right);
+    table.column("Object", Align::Left);
+    table.column("Calls", Align::Left);
+    for node in nodes {
+        let mut name = "  ".repeat(node.depth.min(DEEPEST_INDENT));
+        if node.depth > DEEPEST_INDENT {
+            name += &format!("{}: ", node.depth);
+        }
+        name += &cell(Key::Symbol, &node.function);
+        let own = if node.own > 0 {
+            percent(share(node.own))
+        } else {
+            String::new()
+        };
+        table.row(
+            share(node.own),
+            vec![
+                percent(share(node.total)),
+                own,
+                file_name(&node.dso).into(),
+                name,
+            ],
+        );
     }
     table
 }

@@ -9,6 +9,9 @@ use pmi_analysis::Profile;
 pub struct View<'a> {
     pub profile: &'a Profile,
     pub keys: &'a [Key],
+    /// Whether rows have the weight of all that they call.
+    pub totals: bool,
+    /// Whether they list their callers and callees.
     pub calls: bool,
 }
 
@@ -24,6 +27,10 @@ pub struct Cut {
 }
 
 impl Cut {
+    pub fn is_given(&self) -> bool {
+        self.limit.is_some() || self.min_percent.is_some()
+    }
+
     pub fn apply<T>(&self, rows: &mut Vec<T>, percent: impl Fn(&T) -> f64) {
         rows.retain(|row| percent(row) >= self.min_percent.unwrap_or(0.0));
         rows.truncate(self.limit.unwrap_or(usize::MAX));

@@ -2,20 +2,19 @@
 
 //! Draws `pmi top` on a terminal, and reads its keys.
 
-use std::io::{self, Stdout};
+use std::io;
 use std::time::Duration;
 
-use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 use ratatui::layout::{Constraint, Layout};
-use ratatui::style::{Color, Style, Stylize};
+use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
-use ratatui::Terminal;
 
 use super::grouping::Grouping;
 use crate::ui::output;
-use crate::ui::table::{Table, HOT, WARM};
+use crate::ui::table::Table;
+use crate::ui::terminal::{style, Terminal};
 
 const TABS: [(Grouping, char, &str); 3] = [
     (Grouping::Function, 'f', "functions"),
@@ -30,9 +29,10 @@ pub struct Snapshot {
     pub tables: [Table; 3],
 }
 
-/// The terminal, which it gives back as it was when dropped.
 pub struct Screen {
-    terminal: Terminal<CrosstermBackend<Stdout>>,
+    pub terminal: Terminal,
+    /// The user has asked to browse the interval that is being sampled.
+    pub wants_browser: bool,
     grouping: Grouping,
     snapshot: Option<Snapshot>,
     first_row: usize,
@@ -42,7 +42,8 @@ pub struct Screen {
 impl Screen {
     pub fn new(grouping: Grouping) -> io::Result<Self> {
         let mut screen = Self {
-            terminal: ratatui::try_init().inspect_err(|_| ratatui::restore())?,
+            terminal: Terminal::new()?,
+            wants_browser: false,
             grouping,
             snapshot: None,
             first_row: 0,
@@ -70,6 +71,7 @@ impl Screen {
                         KeyCode::Char('q' | 'Q') | KeyCode::Esc => return Ok(false),
                         KeyCode::Char('l') if control => self.terminal.clear()?,
                         KeyCode::Char(' ') => self.paused = !self.paused,
+                        KeyCode::Enter => self.wants_browser = true,
                         KeyCode::Down => self.first_row += 1,
                         KeyCode::Up => self.first_row = self.first_row.saturating_sub(1),
                         KeyCode::Char(letter) => self.choose(letter.to_ascii_lowercase()),
@@ -89,7 +91,7 @@ impl Screen {
         }
     }
 
-    fn draw(&mut self) -> io::Result<()> {
+    pub fn draw(&mut self) -> io::Result<()> {
         let mut keys = Vec::new();
         for (grouping, letter, name) in TABS {
             let tab = Span::raw(format!(" {letter} {name} "));
@@ -99,8 +101,13 @@ impl Screen {
                 tab
             });
         }
+        let browse = if self.wants_browser {
+            "(soon)"
+        } else {
+            "browse"
+        };
         let pause = if self.paused { "resume" } else { "pause" };
-        keys.push(format!("  space {pause}   up/down scroll   q quit").into());
+        keys.push(format!("  space {pause}   up/down scroll   enter {browse}   q quit").into());
 
         let mut lines = vec![Line::raw("pmi top: waiting for the first samples")];
         if let Some(snapshot) = &self.snapshot {
@@ -123,20 +130,5 @@ impl Screen {
             frame.render_widget(Line::from(keys), footer);
         })?;
         Ok(())
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        ratatui::restore();
-    }
-}
-
-fn style(heat: f64) -> Style {
-    match heat {
-        _ if !output::wants_colour() => Style::new(),
-        HOT.. => Style::new().fg(Color::Red),
-        WARM.. => Style::new().fg(Color::Green),
-        _ => Style::new(),
     }
 }
