@@ -58,9 +58,6 @@ pub(super) struct Findings {
 pub(super) fn check_all(config: &Config, routes: &Routes) -> Result<Findings, Refused> {
     let mut verdicts = KVec::new();
     for cpu in config.cpus() {
-        if current!().signal_pending() {
-            return Err(ERESTARTSYS.into());
-        }
         verdicts.push(check(cpu, config, routes.of(cpu))?, GFP_KERNEL)?;
     }
 

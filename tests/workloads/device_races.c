@@ -93,6 +93,62 @@ static void a_task_is_followed_across_cpus(void)
 	check_every_cpu(fd);
 }
 
+static void *wait_for_ever(void *)
+{
+	pause();
+	return NULL;
+}
+
+static long kernel_kilobytes(void)
+{
+	FILE *file = fopen("/proc/meminfo", "r");
+	long kilobytes = 0;
+
+	for (char line[128]; file && fgets(line, sizeof(line), file);)
+		sscanf(line, "SUnreclaim: %ld", &kilobytes);
+	CHECK(kilobytes && !fclose(file));
+	return kilobytes;
+}
+
+/* What it takes to start on a new process with 400 threads. The stream is left running. */
+static long kilobytes_to_follow(uint64_t cpus)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		pthread_t thread;
+
+		for (int i = 0; i < 400; i++)
+			EQUAL(pthread_create(&thread, NULL, wait_for_ever, NULL), 0);
+		raise(SIGSTOP);
+		_exit(0);
+	}
+	CHECK(waitpid(pid, NULL, WUNTRACED) == pid);
+
+	struct pmi_config config = of_task(all_cycles(), pid);
+
+	config.cpus[0] = cpus;
+
+	int fd = configured(config);
+	long before = kernel_kilobytes();
+
+	CHECK(!ioctl(fd, PMI_IOC_START, 0));
+
+	long taken = kernel_kilobytes() - before;
+
+	kill(pid, SIGKILL);
+	reap(pid);
+	return taken;
+}
+
+/* Three CPUs of the four need a counter each. */
+static void a_thread_has_one_counter_for_all_cpus(void)
+{
+	long all = kilobytes_to_follow(0);
+
+	BETWEEN(all, 200, kilobytes_to_follow(0x7) * 2 / 3);
+}
+
 static int ready[2];
 
 static void sample_until_killed(void)
@@ -276,6 +332,7 @@ int main(int, char **argv)
 		SCENARIO(mmap_delivers_four_rings),
 		SCENARIO(a_set_of_cpus_is_kept_to),
 		SCENARIO(a_task_is_followed_across_cpus),
+		SCENARIO(a_thread_has_one_counter_for_all_cpus),
 		SCENARIO(closing_stopping_or_dying_mid_overflow_releases_everything),
 		SCENARIO(many_readers_get_each_record_once),
 		SCENARIO(racing_requests_are_serialised),
