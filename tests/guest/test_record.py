@@ -45,7 +45,7 @@ attempt no-folder pmi record $exact -o nothing/pmi.data touch ran
 attempt long-window pmi record -c 100 --window 100 -o kept.data touch ran
 attempt two-guests pmi record -e cycles,instructions --guest -o kept.data touch ran
 attempt pcsr pmi record --source pcsr -a -o kept.data touch ran
-attempt unprivileged su user -c 'pmi record -o kept.data touch ran'
+attempt unprivileged su user -c 'pmi record --source overflow -o kept.data touch ran'
 attempt unlisted pmi record -e r99:u -o unlisted.data loop 1000000
 attempt preset pmi record -e cycles:u,branch:u -o preset.data true
 
@@ -67,7 +67,7 @@ dd if=/dev/pmi_samples bs=64k count=3 | pmi dump --json -i - >raw.json
 kill $!
 ls -A >listing
 rmmod pmi_samples
-attempt unloaded pmi record true
+attempt unloaded pmi record --source overflow true
 """
 
 

@@ -25,7 +25,8 @@ attempt alone pmi stat --json --timeout 1
 echo secret >victim
 mkdir -m 777 open private
 cd open
-su user -c 'mkfifo pmi.data pipe; ln -s /dev/null device; ln -s /tmp/victim link; ln -s /tmp/private folder'
+su user -c 'mkfifo pmi.data pipe; ln -s /dev/null device'
+su user -c 'ln -s /tmp/victim link; ln -s /tmp/private folder'
 attempt default-pipe record true
 for name in pipe device link folder/file; do attempt planted-${name%/*} record -o $name true; done
 rm pmi.data

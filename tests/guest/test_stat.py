@@ -95,6 +95,7 @@ TWO_CLUSTERS = f"""
 count() {{ name=$1; shift; attempt $name pmi stat --json -o $name.json "$@"; }}
 echo 'taskset 1 loop {20 * M}; taskset 2 loop {60 * M}' >both
 count sum -e instructions:u -- sh both
+count times --per-cluster -e task-clock -- sh both
 count clusters --per-cluster -e instructions:u -- sh both
 count cpus -A -e instructions:u -- sh both
 count one_side -e instructions:u -- taskset 2 loop {60 * M}
@@ -175,7 +176,10 @@ def test_an_event_that_the_core_lacks_is_null_and_named(run):
     assert result["counts"][4]["value"] is None
     assert "not supported: l1d_cache" in run.attempt("lacking").stderr
     assert [row["value"] for row in result["metrics"] if "stall" in row["metric"]] == [None, None]
-    assert list(values(run, "defaults")) == ["cycles", "instructions"]
+    assert list(values(run, "defaults")) == [
+        *("cycles", "instructions"),
+        *("task-clock", "context-switches", "cpu-migrations", "page-faults"),
+    ]
 
 
 def test_a_pid_is_counted_until_it_exits(run):
@@ -257,6 +261,7 @@ def test_an_earlier_file_is_kept_and_the_status_is_the_commands(run):
 def test_without_privilege_the_defaults_count_user_mode(run):
     result = run.attempt("user")
     counts = {count["event"]: count["value"] for count in json.loads(result.stdout)["counts"]}
+    assert counts.pop("task-clock:u") > M and counts.pop("page-faults:u") > 0
     assert counts == approx({"cycles:u": M, "instructions:u": M}, rel=0.001)
     assert "user mode alone" in result.stderr
 
@@ -291,6 +296,8 @@ def test_time_on_another_cluster_is_not_mistaken_for_multiplexing(clusters):
     assert values(clusters, "one_side") == approx({"instructions:u": 60 * M}, rel=0.02)
     by_cluster = values(clusters, "clusters", "cluster")
     assert by_cluster == approx({little: 20 * M, big: 60 * M}, rel=0.05)
+    times = values(clusters, "times", "cluster")
+    assert times == approx({little: 20 * M, big: 60 * M}, abs=6 * M)
     for name in ("sum", "one_side", "clusters", "cpus"):
         assert {c["status"] for c in clusters.json(f"{name}.json")["counts"]} == {"counted"}
     for count in clusters.json("ten.json")["counts"]:
@@ -321,8 +328,8 @@ def test_a_cluster_without_a_pmu_is_unsupported_and_not_zero(guest):
 
 
 def test_without_a_pmu_each_command_names_the_cause(guest):
-    commands = ("stat", "topdown", "amu")
-    script = "".join(f"attempt {name} pmi {name} true\n" for name in commands)
+    commands = {"stat": "-e cycles", "topdown": "", "amu": ""}
+    script = "".join(f"attempt {name} pmi {name} {commands[name]} true\n" for name in commands)
     run = guest(script, load=None, cpu="neoverse-n1,pmu=off", smp=1)
     for name in commands:
         assert run.attempt(name).status == 1 and "no Arm PMU" in run.attempt(name).stderr

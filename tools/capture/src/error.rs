@@ -18,6 +18,14 @@ pub enum Error {
     Sideband(#[source] io::Error),
     #[error("perf events are refused; run it with sudo, or set kernel.perf_event_paranoid to 2")]
     Paranoid,
+    #[error("cannot sample {event}: {cause}{fix}")]
+    Event {
+        event: String,
+        cause: io::Error,
+        fix: &'static str,
+    },
+    #[error("cannot sample through perf events")]
+    Perf(#[source] io::Error),
     #[error("cannot write the recording")]
     Sink(#[source] io::Error),
 }

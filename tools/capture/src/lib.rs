@@ -8,6 +8,7 @@
 
 mod build_id;
 mod clock;
+mod delay;
 mod error;
 mod files;
 mod jit;
@@ -16,6 +17,7 @@ mod observer;
 mod options;
 mod pages;
 mod perf_records;
+mod perf_support;
 mod processes;
 mod session;
 mod sideband;

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use pmi_recording::Function;
 
@@ -52,6 +53,8 @@ pub struct Options {
     pub list_functions: Option<ListFunctions>,
     /// Give it only the sampled parts of the kernel's symbols, piece by piece.
     pub trim_kernel_symbols: bool,
+    /// Keep no sample from this long after the start.
+    pub delay: Duration,
     /// For a rotation, the number of its first file.
     pub first_part: Option<u32>,
 }

@@ -3,13 +3,19 @@
 //! Splits the bytes of a perf ring into records.
 
 use linux_perf_event_reader::{
-    Endianness, PerfEventAttr, RawData, RawEventRecord, RecordParseInfo, RecordType,
+    Endianness, EventRecord, PerfEventAttr, RawData, RawEventRecord, RecordParseInfo, RecordType,
 };
 use pmi_client::perf::sys;
 use zerocopy::FromBytes;
 
 /// How the records of an event with these attributes are laid out.
 pub(crate) fn layout(attributes: &sys::perf_event_attr) -> RecordParseInfo {
+    // The layout does not depend on what is counted, and the parser knows only some events.
+    let attributes = &sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: sys::PERF_COUNT_SW_DUMMY.into(),
+        ..*attributes
+    };
     let size = size_of_val(attributes);
     // SAFETY: The structure has no padding, and `perf::attributes` zeroes all of it, so each of
     // its bytes is initialised.
@@ -42,4 +48,12 @@ pub(crate) fn split(
         let body = RawData::Single(record.get(size_of::<Header>()..)?);
         Some(RawEventRecord::new(RecordType(kind), misc, body, layout))
     })
+}
+
+/// How many records `raw` says were lost; 0 for any other kind.
+pub(crate) fn lost_by(raw: &RawEventRecord) -> u64 {
+    match (raw.record_type == RecordType::LOST).then(|| raw.parse()) {
+        Some(Ok(EventRecord::Lost(lost))) => lost.count,
+        _ => 0,
+    }
 }

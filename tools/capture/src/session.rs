@@ -10,6 +10,7 @@ use pmi_recording::{Cluster, Metadata, Record, Records, Role, Sink, Tally, Total
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
 use crate::clock::{now, SECOND};
+use crate::delay::Delay;
 use crate::observer::Observer;
 use crate::source::{Batch, Source};
 use crate::{Error, Options, Result, Target};
@@ -36,6 +37,8 @@ pub struct Session {
     producers: Vec<Producer>,
     observer: Observer,
     metadata: Metadata,
+    options: Options,
+    delay: Delay,
     next_housekeeping: u64,
     /// When rotating: the accounts of all records so far.
     tally: Option<Tally>,
@@ -95,9 +98,11 @@ impl Session {
         Ok(Self {
             producers: sources.into_iter().map(producer).collect(),
             observer,
-            metadata,
+            options,
+            delay: Delay::default(),
             next_housekeeping: now() + HOUSEKEEPING,
-            tally: options.first_part.map(|_| Tally::default()),
+            tally: options.first_part.map(|_| Tally::new(&metadata)),
+            metadata,
             closed: Totals::default(),
         })
     }
@@ -112,9 +117,11 @@ impl Session {
         &mut self.metadata
     }
 
-    /// The mean skid of all samples so far.
+    /// The mean skid of all samples so far, if each has one.
     pub fn mean_skid(&self) -> Option<f64> {
-        self.observer.mean_skid()
+        self.observer
+            .mean_skid()
+            .filter(|_| self.metadata.has_skid())
     }
 
     /// How many sampled files should have been saved whole, but were too large.
@@ -130,6 +137,9 @@ impl Session {
             if let Some(event) = self.metadata.events.get(refusal.event) {
                 refusal.event_name.clone_from(&event.name);
             }
+        }
+        if !self.options.delay.is_zero() {
+            self.delay.until = now() + self.options.delay.as_nanos() as u64;
         }
         started
     }
@@ -193,7 +203,8 @@ impl Session {
         let mut take = |batches: &[Batch]| {
             // These samples were taken before the log is read, so it has all that they need.
             self.observer.follow();
-            for &batch in batches {
+            let batches = batches.iter().map(|&batch| self.delay.trim(batch));
+            for batch in batches.filter(|batch| batch.iter().any(|slice| !slice.is_empty())) {
                 self.observer.study(batch);
                 self.observer.deliver(sink)?;
                 sink.samples(batch).map_err(Error::Sink)?;
@@ -262,7 +273,11 @@ impl Session {
             .iter()
             .map(|producer| producer.source.totals());
         let all = each.reduce(|sum, totals| Ok(sum?.plus(&totals?)));
-        all.unwrap_or(Ok(Totals::default()))
+        let all = all.unwrap_or(Ok(Totals::default()))?;
+        Ok(Totals {
+            counts: self.delay.correct(all.counts),
+            ..all
+        })
     }
 
     /// The totals of the whole session, as of the last cut or its finish.

@@ -3,7 +3,9 @@
 //! The producers of samples.
 
 mod device;
+mod perf;
 mod producer;
 
 pub use device::DeviceSource;
+pub use perf::{highest_rate, PerfRequest, PerfSource};
 pub use producer::{Batch, Source};

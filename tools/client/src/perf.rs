@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::OnceLock;
 
 pub use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::ioctls;
@@ -26,11 +27,16 @@ pub fn attributes(pmu_type: u32, config: u64) -> sys::perf_event_attr {
     }
 }
 
+/// The limit on open files before [`raise_file_limit`], which is the one that a command gets.
+pub(crate) fn original_file_limit() -> Rlimit {
+    static ORIGINAL: OnceLock<Rlimit> = OnceLock::new();
+    *ORIGINAL.get_or_init(|| getrlimit(Resource::Nofile))
+}
+
 /// Lifts the limit on open files, as an event for each thread soon passes it: to the kernel's own
 /// limit with `CAP_SYS_RESOURCE`, and else to the hard one.
-///
-/// Launch a command first, so that it keeps the limit that it was meant to have.
 pub fn raise_file_limit() {
+    original_file_limit();
     let kernels = std::fs::read_to_string("/proc/sys/fs/nr_open").unwrap_or_default();
     let set = |limit| {
         let (current, maximum) = (limit, limit);
@@ -111,6 +117,13 @@ impl Event {
     /// A pinned event that lost its counter gives none.
     pub fn read(&self, words: &mut [u64]) -> io::Result<usize> {
         Ok((&self.0).read(words.as_mut_bytes())? / size_of::<u64>())
+    }
+
+    /// The number that its samples, and those of its inherited copies, carry.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: The request writes one 64-bit word, to `id`.
+        check(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) }).map(|_| id)
     }
 
     /// Sends the event's records to `buffer`, which must have the same CPU and clock.

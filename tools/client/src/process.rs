@@ -6,6 +6,7 @@ mod environment;
 mod launch;
 
 use std::collections::HashSet;
+use std::time::Duration;
 use std::{fs, io};
 
 pub use launch::{Child, Held, LaunchError};
@@ -43,17 +44,14 @@ pub fn for_each_thread(
     // Each round leaves only the children of the last round's threads, so few are needed.
     const ROUNDS: usize = 8;
     let mut seen = HashSet::new();
-    for round in 0..ROUNDS {
+    for _ in 0..ROUNDS {
         let before = seen.len();
         for &pid in pids {
-            let tids = threads(pid).or_else(|error| {
-                if round == 0 {
-                    Err(error)
-                } else {
-                    Ok(Vec::new())
-                }
-            })?;
-            for tid in tids.into_iter().filter(|&tid| seen.insert(tid)) {
+            for tid in threads(pid)
+                .into_iter()
+                .flatten()
+                .filter(|&tid| seen.insert(tid))
+            {
                 match attach(tid) {
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     attached => attached?,
@@ -65,6 +63,19 @@ pub fn for_each_thread(
         }
     }
     Ok(())
+}
+
+/// The user time and the system time of all the children that we have waited for.
+pub fn children_times() -> (Duration, Duration) {
+    // SAFETY: All zeroes are a valid `rusage`, and the call only fills it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    (duration(usage.ru_utime), duration(usage.ru_stime))
 }
 
 /// The process that a thread belongs to.

@@ -77,6 +77,11 @@ impl Count {
         })
     }
 
+    /// For how many nanoseconds it had a counter, added up over its CPUs or threads.
+    pub fn running(&self) -> u64 {
+        self.running.try_into().unwrap_or(u64::MAX)
+    }
+
     /// How far to trust [`Count::value`].
     pub fn status(&self) -> Status {
         match self.value() {
@@ -89,8 +94,8 @@ impl Count {
     }
 }
 
-/// How a count came about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+/// How a count came about, from the most trustworthy to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {

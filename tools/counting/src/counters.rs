@@ -53,6 +53,8 @@ struct Place {
     /// perf says that a thread's event is enabled wherever the thread runs, even on a CPU where it
     /// cannot count. Scaling by that would invent events, so these tell the time spent here.
     clocks: Vec<Event>,
+    /// The kernel's own events with their indices. They never take turns.
+    kernel: Vec<(usize, Event)>,
     from_exec: bool,
     /// The CPU, if all its tasks are counted.
     whole_cpu: Option<u32>,
@@ -61,7 +63,10 @@ struct Place {
 impl Place {
     fn leaders(&self) -> impl Iterator<Item = &Event> {
         let leaders = self.groups.iter().filter_map(|group| group.first());
-        leaders.map(|(_, event)| event).chain(&self.clocks)
+        leaders
+            .chain(&self.kernel)
+            .map(|(_, event)| event)
+            .chain(&self.clocks)
     }
 }
 
@@ -115,7 +120,9 @@ impl Tally {
 pub struct Counters {
     /// A tally of nothing, for each scope.
     blank: Vec<Tally>,
+    scopes: HashMap<Scope, usize>,
     places: Vec<Place>,
+    late_threads: usize,
 }
 
 impl Counters {
@@ -125,17 +132,23 @@ impl Counters {
         let parts = divide(machine, request)?;
         let mut counters = Self {
             blank: Vec::new(),
+            scopes: HashMap::new(),
             places: Vec::new(),
+            late_threads: 0,
         };
         let is_confined = parts.len() > 1 || !request.cpus.is_empty() || request.per_cpu;
         for subject in &request.subjects {
+            // A thread that starts between this listing and its parent's turn is missed.
+            let threads = subject.tasks.threads();
             for part in &parts {
-                for site in sites(&subject.tasks, part, request)? {
+                for site in sites(&subject.tasks, &threads, part, request)? {
                     let scope = counters.scope(request, subject, part, site);
                     let place = open_place(request, part, site, scope, is_confined)?;
                     counters.places.extend(place);
                 }
             }
+            let is_new = |tid: &&u32| threads.binary_search(tid).is_err();
+            counters.late_threads += subject.tasks.threads().iter().filter(is_new).count();
         }
         Ok(counters)
     }
@@ -147,8 +160,7 @@ impl Counters {
             cpu: cpu_of(site).filter(|_| request.per_cpu),
             ..subject.scope.clone()
         };
-        let known = self.blank.iter().rposition(|tally| tally.scope == scope);
-        known.unwrap_or_else(|| {
+        *self.scopes.entry(scope.clone()).or_insert_with(|| {
             let blank = |&pair| (pair, Default::default());
             self.blank.push(Tally {
                 scope,
@@ -157,6 +169,12 @@ impl Counters {
             });
             self.blank.len() - 1
         })
+    }
+
+    /// How many threads started while the counters were being opened. Each is counted only if
+    /// the thread that started it had its counters by then.
+    pub fn late_threads(&self) -> usize {
+        self.late_threads
     }
 
     /// Starts counting.
@@ -183,7 +201,12 @@ impl Counters {
     /// Reads every counter.
     pub fn read(&self) -> io::Result<Snapshot> {
         let events = self.places.iter().flat_map(|place| {
-            let members = place.groups.iter().flatten().map(|(_, event)| event);
+            let members = place
+                .groups
+                .iter()
+                .flatten()
+                .chain(&place.kernel)
+                .map(|(_, event)| event);
             place.clocks.iter().chain(members)
         });
         events
@@ -211,6 +234,13 @@ impl Counters {
                 let readings = group.iter().zip(changes.by_ref());
                 groups.push(readings.map(|(e, r)| (e.0, confine(r, stay))).collect());
             }
+            let mut sums: HashMap<usize, Reading> = HashMap::new();
+            for ((index, _), reading) in place.kernel.iter().zip(changes.by_ref()) {
+                let sum = sums.entry(*index).or_default();
+                sum.value += reading.value;
+                sum.running += reading.running;
+            }
+            groups.push(sums);
             tallies[place.scope].add(&groups, stay != Some(0));
         }
         tallies
@@ -255,7 +285,8 @@ fn divide<'a>(machine: &'a Machine, request: &Request) -> Result<Vec<Part<'a>>> 
             });
         }
     }
-    if parts.iter().all(|part| part.plan.is_empty()) {
+    let has_kernel_event = request.specs.iter().any(|spec| spec.kernel.is_some());
+    if !has_kernel_event && parts.iter().all(|part| part.plan.is_empty()) {
         let names: Vec<&str> = request.specs.iter().map(|spec| &*spec.name).collect();
         let names = names.join(", ");
         bail!("not supported on these CPUs: {names}; `pmi events --supported` lists what is");
@@ -272,16 +303,19 @@ fn divide<'a>(machine: &'a Machine, request: &Request) -> Result<Vec<Part<'a>>> 
     Ok(parts)
 }
 
-fn sites<'a>(tasks: &'a Tasks, part: &Part, request: &Request) -> io::Result<Vec<Site<'a>>> {
+fn sites<'a>(
+    tasks: &'a Tasks,
+    tids: &[u32],
+    part: &Part,
+    request: &Request,
+) -> io::Result<Vec<Site<'a>>> {
     let online = cpus::online()?;
     let cpus = part.cpus.iter().copied().filter(|cpu| online.contains(cpu));
     Ok(match *tasks {
         Tasks::All => cpus.map(Site::Cpu).collect(),
         Tasks::Cgroup(ref folder) => cpus.map(|cpu| Site::Cgroup(folder, cpu)).collect(),
-        Tasks::Threads {
-            ref tids,
-            from_exec,
-        } => {
+        Tasks::Command(_) | Tasks::Processes(_) | Tasks::Threads(_) => {
+            let from_exec = matches!(tasks, Tasks::Command(_));
             let cpus = match request.per_cpu || !request.cpus.is_empty() {
                 true => cpus.map(Some).collect(),
                 false => vec![None],
@@ -318,6 +352,7 @@ fn open_place(
         scope,
         groups: Vec::new(),
         clocks: Vec::new(),
+        kernel: Vec::new(),
         from_exec: matches!(
             site,
             Site::Thread {
@@ -337,6 +372,8 @@ fn open_place(
             }
             place.groups.push(group);
         }
+        // A thread is on this part's CPUs for only some of its time.
+        let mut sites = vec![site];
         if let (
             Site::Thread {
                 tid,
@@ -346,14 +383,30 @@ fn open_place(
             true,
         ) = (site, is_confined)
         {
-            for cpu in cpu.map_or(part.cpus.clone(), |cpu| vec![cpu]) {
-                let site = Site::Thread {
+            let cpus = cpu.map_or(part.cpus.clone(), |cpu| vec![cpu]).into_iter();
+            sites = cpus
+                .map(|cpu| Site::Thread {
                     tid,
                     cpu: Some(cpu),
                     from_exec,
-                };
+                })
+                .collect();
+            for &site in &sites {
                 let clock = group::open(group::clock_attributes(), site, None);
                 place.clocks.push(clock.map_err(|error| (error, 0))?);
+            }
+        }
+        let specs = request.specs.iter().enumerate();
+        for (index, spec) in specs.filter(|(_, spec)| spec.kernel.is_some()) {
+            for &site in &sites {
+                let event = group::open(
+                    group::event_attributes(&Cluster::default(), spec),
+                    site,
+                    None,
+                );
+                place
+                    .kernel
+                    .push((index, event.map_err(|error| (error, index))?));
             }
         }
         Ok::<(), (io::Error, usize)>(())

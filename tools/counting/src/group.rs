@@ -27,8 +27,12 @@ pub(crate) enum Site<'a> {
     Caller,
 }
 
-pub(crate) fn event_attributes(cluster: &Cluster, spec: &Spec) -> sys::perf_event_attr {
-    let mut attributes = attributes(cluster.pmu_type, spec.code.into());
+/// The attributes of `spec` on `cluster`, or of one of the kernel's events anywhere.
+pub fn event_attributes(cluster: &Cluster, spec: &Spec) -> sys::perf_event_attr {
+    let mut attributes = match spec.kernel {
+        Some(event) => attributes(event.kind, event.config),
+        None => attributes(cluster.pmu_type, spec.code.into()),
+    };
     attributes.set_exclude_user(spec.exclude_user.into());
     attributes.set_exclude_kernel(spec.exclude_kernel.into());
     attributes.set_exclude_hv(spec.exclude_kernel.into());
@@ -99,11 +103,22 @@ pub fn may_count_kernel() -> bool {
     !opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 
+/// Whether we may count every task on a CPU.
+pub fn may_count_cpus() -> bool {
+    let opened = open(clock_attributes(), Site::Cpu(0), None);
+    !opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+}
+
 /// Names the cause of a failure to open `spec`, and the fix.
 pub(crate) fn explain(error: io::Error, spec: &Spec, site: Site) -> anyhow::Error {
     let fix = match (error.raw_os_error().unwrap_or(0), site) {
         (libc::EACCES | libc::EPERM, Site::Cpu(_) | Site::Cgroup(..)) => {
             "; counting other users' tasks needs sudo or CAP_PERFMON"
+        }
+        (libc::EACCES | libc::EPERM, _)
+            if spec.kernel.is_some_and(|e| !e.happens_in_user_mode()) =>
+        {
+            "; it happens in the kernel, so run it with sudo"
         }
         (libc::EACCES | libc::EPERM, _) if !spec.exclude_kernel => {
             "; run it with sudo, add `:u` to count user mode alone, or lower \

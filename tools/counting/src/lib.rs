@@ -20,7 +20,7 @@ mod trial;
 
 pub use count::{Count, Status};
 pub use counters::{Counters, Request, Snapshot, Tally};
-pub use group::may_count_kernel;
+pub use group::{event_attributes, may_count_cpus, may_count_kernel};
 pub use machine::{supports, Machine};
 pub use region::{Counts, Meter};
 pub use subject::{Scope, Subject};

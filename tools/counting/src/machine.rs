@@ -21,7 +21,9 @@ pub fn supports(cluster: &Cluster, code: u16) -> Option<bool> {
 
 /// Whether a counter on `cluster` may count `spec`. The PMU itself accepts any number.
 pub(crate) fn can_count(cluster: &Cluster, spec: &Spec) -> bool {
-    supports(cluster, spec.code) != Some(false) && spec.applies_to(cluster.midr.unwrap_or(0))
+    spec.kernel.is_none()
+        && supports(cluster, spec.code) != Some(false)
+        && spec.applies_to(cluster.midr.unwrap_or(0))
 }
 
 /// The PMUs of a machine.
@@ -65,8 +67,8 @@ impl Machine {
         Ok(catalog)
     }
 
-    /// Whether any of its clusters may count `spec`.
+    /// Whether the kernel, or any of its clusters, may count `spec`.
     pub fn can_count(&self, spec: &Spec) -> bool {
-        self.clusters.iter().any(|cluster| can_count(cluster, spec))
+        spec.kernel.is_some() || self.clusters.iter().any(|cluster| can_count(cluster, spec))
     }
 }

@@ -55,6 +55,12 @@ impl Meter {
     pub fn new(events: &str) -> Result<Self> {
         let machine = Machine::with_pmu()?;
         let mut specs = machine.catalog(&[])?.parse(events)?;
+        if let Some(spec) = specs.iter().find(|spec| spec.kernel.is_some()) {
+            bail!(
+                "a region counts only the PMU's events, and not {}",
+                spec.name
+            );
+        }
         let exists = |spec: &Spec| machine.clusters.iter().all(|c| can_count(c, spec));
         specs.retain(|spec| spec.preset.is_none() || exists(spec));
         let lacking = specs.iter().find(|spec| !exists(spec));

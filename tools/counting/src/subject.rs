@@ -23,6 +23,12 @@ pub struct Scope {
     /// The VMM's process, since two VMs may have one name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
+    /// The thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tid: Option<u32>,
+    /// Its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comm: Option<String>,
     /// The PMU's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
@@ -35,11 +41,29 @@ pub struct Scope {
 pub(crate) enum Tasks {
     All,
     Cgroup(File),
-    /// These threads, and whatever they start.
-    Threads {
-        tids: Vec<u32>,
-        from_exec: bool,
-    },
+    /// These three include whatever the tasks start. A command counts from its exec.
+    Command(u32),
+    Processes(Vec<u32>),
+    Threads(Vec<u32>),
+}
+
+impl Tasks {
+    /// The threads to attach to now, from the lowest id.
+    pub(crate) fn threads(&self) -> Vec<u32> {
+        let mut tids = match self {
+            Self::All | Self::Cgroup(_) => Vec::new(),
+            Self::Command(pid) => vec![*pid],
+            Self::Processes(pids) => pids
+                .iter()
+                .flat_map(|&pid| process::threads(pid))
+                .flatten()
+                .collect(),
+            Self::Threads(tids) => tids.clone(),
+        };
+        tids.sort_unstable();
+        tids.dedup();
+        tids
+    }
 }
 
 /// Tasks to count.
@@ -62,19 +86,36 @@ impl Subject {
 
     /// A process from its next exec, with its children.
     pub fn command(pid: u32) -> Self {
-        let (tids, from_exec) = (vec![pid], true);
-        Self::unlabelled(Tasks::Threads { tids, from_exec })
+        Self::unlabelled(Tasks::Command(pid))
     }
 
     /// Running processes, with their threads and future children.
     pub fn processes(pids: &[u32]) -> Result<Self> {
-        let (mut tids, from_exec) = (Vec::new(), false);
         for &pid in pids {
-            tids.extend(process::threads(pid)?);
+            process::threads(pid)?;
         }
-        tids.sort_unstable();
-        tids.dedup();
-        Ok(Self::unlabelled(Tasks::Threads { tids, from_exec }))
+        Ok(Self::unlabelled(Tasks::Processes(pids.into())))
+    }
+
+    /// Running threads, with those that they start.
+    pub fn threads(tids: &[u32]) -> Self {
+        Self::unlabelled(Tasks::Threads(tids.into()))
+    }
+
+    /// Each of its threads by itself, labelled. None, unless it is processes or threads.
+    pub fn each_thread(&self) -> Vec<Self> {
+        let labelled = |tid| {
+            let name = fs::read(format!("/proc/{tid}/comm")).ok()?;
+            let mut subject = Self::threads(&[tid]);
+            subject.scope.tid = Some(tid);
+            subject.scope.comm = Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into());
+            Some(subject)
+        };
+        self.tasks
+            .threads()
+            .into_iter()
+            .filter_map(labelled)
+            .collect()
     }
 
     /// A cgroup, with its descendants.
@@ -104,6 +145,11 @@ impl Subject {
         };
         let vmms = process::all()?.into_iter().filter(|&pid| has_vm(pid));
         Ok(vmms.filter_map(vm).collect())
+    }
+
+    /// Whether it is a command that we launch.
+    pub fn is_command(&self) -> bool {
+        matches!(self.tasks, Tasks::Command(_))
     }
 
     /// Its labels.

@@ -37,21 +37,6 @@ pub(crate) const ALIASES: &[(&str, u16)] = &[
     ("node-stores", 0x61),
 ];
 
-/// Names that perf users type, and that no PMU counts.
-pub(crate) const SOFTWARE: &[&str] = &[
-    "cpu-clock",
-    "task-clock",
-    "page-faults",
-    "faults",
-    "minor-faults",
-    "major-faults",
-    "context-switches",
-    "cs",
-    "cpu-migrations",
-    "migrations",
-    "duration_time",
-];
-
 /// A name for several events that answer one question. Each fits a PMU with six counters.
 #[derive(Debug)]
 #[non_exhaustive]

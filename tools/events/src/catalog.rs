@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use crate::aliases::{fold, same_name, ALIASES, PRESETS, SOFTWARE};
+use crate::aliases::{fold, same_name, ALIASES, PRESETS};
 use crate::event::{table, vendor_events, Event, Kind};
-use crate::{file, Core, Error};
+use crate::{file, Core, Error, SOFTWARE_EVENTS};
 
 /// How alike a known name must be, from 0 to 1, to be offered for an unknown one.
 const SUGGESTION_LIKENESS: f64 = 0.6;
@@ -95,9 +95,6 @@ impl Catalog {
     }
 
     fn explain(&self, name: &str) -> Error {
-        if SOFTWARE.iter().any(|known| same_name(known, name)) {
-            return Error::Software(name.to_owned());
-        }
         let has_it = |core: &&'static Core| vendor_events(core).any(|e| same_name(&e.name, name));
         match Core::all().iter().find(has_it) {
             Some(core) => Error::OtherCore {
@@ -121,6 +118,7 @@ impl Catalog {
         // The last of equals wins, so the most familiar names come last.
         (self.events.iter().rev().map(|event| &*event.name))
             .chain(PRESETS.iter().map(|preset| preset.name))
+            .chain(SOFTWARE_EVENTS.iter().map(|software| software.names[0]))
             .chain(ALIASES.iter().rev().map(|alias| alias.0))
             .map(|known| (likeness(known), known))
             .filter(|(likeness, _)| *likeness >= SUGGESTION_LIKENESS)

@@ -25,22 +25,38 @@ pub enum Error {
     },
     #[error("`{name}` is an event of {core}, and this machine has no such core")]
     OtherCore { name: String, core: &'static str },
-    #[error("`{0}` is counted by the kernel and not by the PMU; use perf for it")]
-    Software(String),
+    #[error("the tracepoint `{name}` {problem}")]
+    Tracepoint { name: String, problem: &'static str },
+    #[error("`{0}` happens only in the kernel; drop the `u`")]
+    NeverInUserMode(String),
+    #[error(
+        "`{0}`: write a group as `{{cycles,instructions}}`, with any modifiers after the brace"
+    )]
+    Group(String),
     #[error("event number `{0}` is too large; the largest is 0xffff")]
     TooLarge(String),
     #[error(
         "`{spec}`: unknown modifier `{modifier}`; there are u (user), k or h (kernel), \
-         G (guest) and H (host)"
+         G (guest) and H (host){}",
+        nearest(*modifier)
     )]
     Modifier { spec: String, modifier: char },
     #[error(
         "`{0}`: write events as a plain list, such as `cycles:u,0x08`; \
-         pmi groups them itself, and -C chooses a cluster's CPUs"
+         -C chooses a cluster's CPUs"
     )]
     PerfSyntax(String),
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: String },
+}
+
+/// What does the job of one of perf's modifiers.
+fn nearest(modifier: char) -> &'static str {
+    match modifier {
+        'p' | 'P' => ". A PMUv3 has no precise mode; each sample has its skid",
+        'S' => ". For counts in each sample, use --companion",
+        _ => "",
+    }
 }
 
 fn advice(suggestion: Option<&str>) -> String {

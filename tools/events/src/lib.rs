@@ -16,6 +16,7 @@ mod cores;
 mod error;
 mod event;
 mod file;
+mod kernel;
 pub mod pmuv2;
 mod spec;
 mod table;
@@ -26,6 +27,7 @@ pub use cores::Core;
 pub use error::{Error, MAX_LIST_EVENTS, MAX_LIST_LENGTH};
 pub use event::{is_in_pmceid_range, parse_code, Event, Kind};
 pub use file::MAX_FILE_SIZE;
+pub use kernel::{KernelEvent, Software, SOFTWARE_EVENTS};
 pub use spec::Spec;
 
 /// The number of CPU_CYCLES.

@@ -82,14 +82,45 @@ fn each_refusal_names_its_cause() {
         ("cycles:p", "unknown modifier `p`"),
         ("0x10000", "too large"),
         ("99999999999999999999999", "too large"),
-        ("task-clock", "use perf"),
-        ("{cycles,instructions}", "plain list"),
+        ("task-clok", "did you mean `task-clock`"),
+        ("cs:u", "only in the kernel"),
+        (
+            "sched:no_such_thing",
+            "the tracepoint `sched:no_such_thing`",
+        ),
+        ("{cycles,instructions}:S", "--companion"),
+        ("{cycles,instructions", "write a group"),
+        ("{cycles,{r8}}", "write a group"),
+        ("{cycles}u", "write a group"),
         ("armv8_pmuv3/event=0x11/", "plain list"),
         (" ,", "no event"),
         (":u", "no event"),
     ] {
         assert!(refusal(list).contains(words), "{list}: {}", refusal(list));
     }
+}
+
+#[test]
+fn braces_group_events_and_share_their_modifiers() {
+    let specs = Catalog::default()
+        .parse("r1,{cycles, r8:G}:u,{r2,r3} r4")
+        .unwrap();
+    let names: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();
+    assert_eq!(names, ["r1", "cycles:u", "r8:G:u", "r2", "r3", "r4"]);
+    let groups: Vec<_> = specs.iter().map(|spec| spec.group).collect();
+    assert_eq!(groups, [None, Some(1), Some(1), Some(3), Some(3), None]);
+    assert_eq!(specs[2].modifiers(), ":uG");
+}
+
+#[test]
+fn software_events_have_perfs_names_and_numbers() {
+    let specs = Catalog::default()
+        .parse("CPU-clock,task_clock,faults:u,cs,migrations")
+        .unwrap();
+    let found = specs
+        .iter()
+        .map(|spec| spec.kernel.map(|event| (event.kind, event.config)));
+    assert!(found.eq((0..5).map(|config| Some((1, config)))));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::commands::{
     amu, annotate, diff, doctor, dump, events, export, manuals, record, report, script, stat, top,
     topdown,
 };
-use crate::ui::output;
+use crate::ui::{output, perf_flags};
 
 /// A sampling profiler for arm64 Linux.
 #[derive(Parser)]
@@ -43,6 +43,7 @@ enum Command {
     Stat(stat::Args),
     Topdown(topdown::Args),
     Amu(amu::Args),
+    #[command(visible_alias = "list")]
     Events(events::Args),
 }
 
@@ -66,7 +67,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let subcommand = std::env::args_os().nth(1).unwrap_or_default();
+        perf_flags::advise(error, &subcommand.to_string_lossy()).exit()
+    });
+    run(cli.command).unwrap_or_else(|error| {
         if output::is_broken_pipe(&error) {
             return ExitCode::SUCCESS;
         }

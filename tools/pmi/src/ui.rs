@@ -5,6 +5,7 @@
 pub mod outlet;
 pub mod output;
 pub mod output_file;
+pub mod perf_flags;
 mod place;
 pub mod signals;
 pub mod table;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use pmi_client::abi::{self, pmi_event};
 use pmi_client::{Config, Delivery};
-use pmi_events::{Catalog, Spec};
+use pmi_events::{Catalog, KernelEvent, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -27,7 +27,7 @@ pub struct Metadata {
     pub kernel_release: Option<String>,
     /// `shared`, `chained` or `perf`.
     pub delivery: Option<String>,
-    /// `overflow` or `pcsr`.
+    /// `overflow`, `pcsr` or `perf`.
     pub source: String,
     /// The clock of every time in the recording: `monotonic`, in nanoseconds.
     pub clock: String,
@@ -103,6 +103,11 @@ impl Metadata {
             .position(|event| event.role == Role::Guest)
     }
 
+    /// Whether every sample has a measured skid.
+    pub fn has_skid(&self) -> bool {
+        self.source != "pcsr" && self.events.iter().all(|event| !event.through_perf)
+    }
+
     /// The cluster that `cpu` is in.
     pub fn cluster_of(&self, cpu: u32) -> Option<&Cluster> {
         self.clusters
@@ -131,8 +136,15 @@ pub enum Role {
 pub struct Event {
     /// Its name with its modifiers, such as `cycles:u`.
     pub name: String,
-    /// The PMUv3 event number.
+    /// The PMUv3 event number; `u32::MAX` for one of the kernel's events.
     pub code: u32,
+    /// Which of the kernel's events it is, if it is none of the PMU's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<KernelEvent>,
+    /// Whether perf events sampled it, and not the module. Its samples then have neither sequence
+    /// numbers nor a skid. Such events come after the module's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub through_perf: bool,
     /// What the counter was for.
     pub role: Role,
     /// The period or the rate that was asked for; 0 for a companion.
@@ -147,6 +159,13 @@ pub struct Event {
     pub exclude_guest: bool,
 }
 
+impl Event {
+    /// Whether its weights are nanoseconds, and not numbers of events.
+    pub fn is_clock(&self) -> bool {
+        self.kernel.is_some_and(KernelEvent::is_clock)
+    }
+}
+
 impl From<&pmi_event> for Event {
     fn from(raw: &pmi_event) -> Self {
         let has = |flag| raw.flags & flag != 0;
@@ -158,6 +177,8 @@ impl From<&pmi_event> for Event {
         Self {
             name: common_name(raw.code) + &spec.modifiers(),
             code: raw.code,
+            kernel: None,
+            through_perf: false,
             role: if has(abi::PMI_EVENT_COMPANION) {
                 Role::Companion
             } else {

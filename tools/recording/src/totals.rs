@@ -8,6 +8,8 @@ use pmi_client::abi::pmi_stats;
 use pmi_client::Record;
 use serde::{Deserialize, Serialize};
 
+use crate::Metadata;
+
 /// What became of the overflows: `overflows == samples + lost + filtered`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -130,9 +132,24 @@ pub struct Tally {
     counts: Counts,
     /// By CPU.
     sequences: Vec<u32>,
+    /// The first event whose samples have no sequence numbers.
+    unnumbered: Option<usize>,
 }
 
 impl Tally {
+    /// Starts at the beginning of the file that `metadata` describes.
+    pub fn new(metadata: &Metadata) -> Self {
+        Self {
+            unnumbered: metadata.events.iter().position(|event| event.through_perf),
+            ..Self::starting_at(&metadata.sequences)
+        }
+    }
+
+    #[inline]
+    fn is_numbered(&self, event: usize) -> bool {
+        self.unnumbered.is_none_or(|first| event < first)
+    }
+
     /// Starts from each CPU's sequence number; one that is left out starts from 0.
     pub fn starting_at(sequences: &BTreeMap<u32, u32>) -> Self {
         let mut tally = Self::default();
@@ -156,15 +173,19 @@ impl Tally {
     pub fn add(&mut self, record: &Record) {
         match record {
             Record::Sample(sample) => {
-                let last = std::mem::replace(self.sequence(sample.cpu as u16), sample.sequence);
-                let gap = sample.sequence.wrapping_sub(last).wrapping_sub(1) as i32;
-                self.counts.filtered += gap.max(0) as u64;
+                if self.is_numbered(sample.event) {
+                    let last = std::mem::replace(self.sequence(sample.cpu as u16), sample.sequence);
+                    let gap = sample.sequence.wrapping_sub(last).wrapping_sub(1) as i32;
+                    self.counts.filtered += gap.max(0) as u64;
+                }
                 self.counts.samples += 1;
                 self.counts.throttled += u64::from(sample.throttled());
             }
             Record::Lost(lost) => {
-                let sequence = self.sequence(lost.header.cpu);
-                *sequence = sequence.wrapping_add(lost.count as u32);
+                if self.is_numbered(lost.header.event.into()) {
+                    let sequence = self.sequence(lost.header.cpu);
+                    *sequence = sequence.wrapping_add(lost.count as u32);
+                }
                 self.counts.lost = self.counts.lost.saturating_add(lost.count);
             }
             _ => {}

@@ -137,7 +137,7 @@ impl About {
 
     /// How many events passed, on average, between an overflow and its sample.
     pub fn mean_skid(&self) -> Option<f64> {
-        let is_measured = self.samples > 0 && self.metadata.source != "pcsr" && !self.is_from_perf;
+        let is_measured = self.samples > 0 && self.metadata.has_skid() && !self.is_from_perf;
         is_measured.then(|| self.skid as f64 / self.samples as f64)
     }
 

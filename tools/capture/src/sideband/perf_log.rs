@@ -16,6 +16,7 @@ use pmi_client::{cpus, process};
 use super::entry::Entry;
 use super::family::Family;
 use crate::clock::now;
+use crate::perf_support::{idle_event, GIVES_BUILD_IDS, LOST_FORMAT};
 use crate::{perf_records, Target};
 
 /// The most that one CPU's buffer takes, which is about 40,000 records, and all together.
@@ -24,8 +25,6 @@ const MAX_TOTAL_SIZE: usize = 128 << 20;
 const MIN_BUFFER_SIZE: usize = 32 << 10;
 /// A path, and the fields around it.
 const MAX_RECORD_SIZE: usize = libc::PATH_MAX as usize + 256;
-/// Newer than the bindings.
-pub(crate) const PERF_FORMAT_LOST: u32 = 1 << 4;
 
 struct Cpu {
     number: u32,
@@ -55,18 +54,14 @@ pub(crate) struct PerfLog {
 }
 
 fn attributes(logs_processes: bool) -> sys::perf_event_attr {
-    let mut attributes = perf::attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
+    let mut attributes = idle_event();
     attributes.sample_type = sys::PERF_SAMPLE_TIME.into();
-    attributes.read_format = (sys::PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST).into();
-    attributes.clockid = libc::CLOCK_MONOTONIC;
-    attributes.set_use_clockid(1);
+    attributes.read_format = u64::from(sys::PERF_FORMAT_TOTAL_TIME_ENABLED) | *LOST_FORMAT;
     attributes.set_sample_id_all(1);
-    attributes.set_disabled(1);
-    attributes.set_exclude_kernel(1);
     if logs_processes {
         attributes.set_mmap(1);
         attributes.set_mmap2(1);
-        attributes.set_build_id(1);
+        attributes.set_build_id((*GIVES_BUILD_IDS).into());
         attributes.set_comm(1);
         attributes.set_comm_exec(1);
         attributes.set_task(1);
@@ -213,6 +208,9 @@ impl PerfLog {
             let mut last = None;
             for record in perf_records::split(&self.bytes, self.layout) {
                 last = record.timestamp();
+                if *LOST_FORMAT == 0 {
+                    self.lost += perf_records::lost_by(&record);
+                }
                 self.held.extend(Entry::parse(&record));
             }
             filled_at
@@ -220,7 +218,7 @@ impl PerfLog {
         }
         if let Some(&time) = filled_at.iter().min() {
             let lost = self.lost();
-            if lost > std::mem::replace(&mut self.announced, lost) {
+            if lost > std::mem::replace(&mut self.announced, lost) || *LOST_FORMAT == 0 {
                 self.held.push(Entry::Loss(time));
             }
         }

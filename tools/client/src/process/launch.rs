@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{access, Access};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{pipe_with, PipeFlags};
-use rustix::process::{kill_process, waitpid, Pid, Signal, WaitOptions};
+use rustix::process::{kill_process, setrlimit, waitpid, Pid, Resource, Signal, WaitOptions};
 
 /// Why a command did not start.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +77,7 @@ impl Held {
         let words = words.collect::<Result<Vec<_>, _>>()?;
         let variables = super::environment::variables();
         let (argv, envp) = (pointers(&words), pointers(&variables));
+        let file_limit = crate::perf::original_file_limit();
         let (gate_out, gate_in) = pipe_with(PipeFlags::CLOEXEC)?;
         let (verdict_out, verdict_in) = pipe_with(PipeFlags::CLOEXEC)?;
 
@@ -85,6 +86,7 @@ impl Held {
             -1 => Err(io::Error::last_os_error()),
             0 => {
                 drop(gate_in);
+                let _ = setrlimit(Resource::Nofile, file_limit);
                 if let Some(stdout) = stdout {
                     // SAFETY: Nothing in the child uses its standard output before the exec.
                     unsafe { libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO) };

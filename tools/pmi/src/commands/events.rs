@@ -11,7 +11,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use pmi_client::cpus::{self, Cluster};
 use pmi_counting::{supports, Machine};
-use pmi_events::{is_in_pmceid_range, Catalog, Core, Error, Event, Kind, PRESETS};
+use pmi_events::{
+    is_in_pmceid_range, Catalog, Core, Error, Event, Kind, Software, PRESETS, SOFTWARE_EVENTS,
+};
 use serde::Serialize;
 
 use crate::ui::output;
@@ -20,7 +22,7 @@ use crate::ui::table::{Align, Table};
 /// List events, and say which of them each cluster has
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show only these: names, aliases, numbers, presets, or parts of names
+    /// Show only these: names, aliases, numbers, presets, parts of names, or sw for the kernel's
     #[arg(value_name = "NAME", value_delimiter = ',')]
     names: Vec<String>,
     /// Show only what this machine is known to have
@@ -43,7 +45,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Row {
     name: String,
-    code: u16,
+    /// `None` for one of the kernel's events.
+    code: Option<u16>,
     /// True if any cluster has it, and false if it is known that none does.
     supported: Option<bool>,
     description: String,
@@ -85,10 +88,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::note("this machine has no Arm PMU, so nothing is known about support");
     }
     let catalog = machine.catalog(&args.event_file)?;
-    let mut rows = select(&catalog, &args.names, &machine.clusters)?;
+    let is_software = |name: &String| ["sw", "software"].contains(&&*name.to_lowercase());
+    let (kinds, names): (Vec<_>, Vec<_>) = args.names.iter().cloned().partition(is_software);
+    let mut rows = match (&kinds[..], &names[..]) {
+        ([_, ..], []) => Vec::new(),
+        _ => select(&catalog, &names, &machine.clusters)?,
+    };
+    // Scripts take the whole list in JSON for the PMU's.
+    if !kinds.is_empty()
+        || (names.is_empty() && !args.json && !args.supported && args.core.is_none())
+    {
+        rows.extend(SOFTWARE_EVENTS.iter().map(Row::software));
+    }
     if args.supported {
         let has = |support: &Support| support.supported.or(support.documented) == Some(true);
-        rows.retain(|row| row.clusters.iter().any(has));
+        rows.retain(|row| row.code.is_none() || row.clusters.iter().any(has));
     }
 
     let mut out = output::stdout();
@@ -123,6 +137,14 @@ fn select(catalog: &Catalog, names: &[String], clusters: &[Cluster]) -> Result<V
         match catalog.parse(name) {
             Ok(specs) => {
                 for spec in specs {
+                    if let Some(event) = spec.kernel {
+                        let known = SOFTWARE_EVENTS.iter().find(|known| known.event == event);
+                        rows.push(known.map_or_else(
+                            || Row::of_kernel(&spec.name, "A tracepoint"),
+                            Row::software,
+                        ));
+                        continue;
+                    }
                     let name = spec.name.split(':').next().unwrap_or_default();
                     let count = rows.len();
                     match catalog.by_name(name) {
@@ -153,6 +175,27 @@ fn select(catalog: &Catalog, names: &[String], clusters: &[Cluster]) -> Result<V
 }
 
 impl Row {
+    fn of_kernel(name: &str, description: &str) -> Self {
+        Self {
+            name: name.into(),
+            code: None,
+            supported: Some(true),
+            description: description.into(),
+            kind: None,
+            aliases: Vec::new(),
+            core: None,
+            clusters: Vec::new(),
+        }
+    }
+
+    fn software(software: &Software) -> Self {
+        let aliases = software.names[1..].into();
+        Self {
+            aliases,
+            ..Self::of_kernel(software.names[0], software.description)
+        }
+    }
+
     fn new(code: u16, event: Option<&Event>, clusters: &[Cluster]) -> Self {
         let owner = event.and_then(|event| event.core);
         let support = |cluster: &Cluster| {
@@ -175,7 +218,7 @@ impl Row {
         let answers = || clusters.iter().map(|cluster| cluster.supported);
         Self {
             name: event.map_or(format!("{code:#04x}"), |event| event.name.to_string()),
-            code,
+            code: Some(code),
             supported: match answers().max().flatten() {
                 Some(false) if answers().any(|answer| answer.is_none()) => None,
                 best => best,
@@ -200,7 +243,16 @@ fn table(rows: &[Row], clusters: &[Cluster]) -> Table {
     }
     table.column("Description", Align::Left);
     for row in rows {
-        let mut cells = vec![format!("{:#04x}", row.code), row.name.clone()];
+        let code = row
+            .code
+            .map_or("kernel".into(), |code| format!("{code:#04x}"));
+        let mut cells = vec![code, row.name.clone()];
+        cells.extend(
+            clusters
+                .iter()
+                .filter(|_| row.code.is_none())
+                .map(|_| "yes".into()),
+        );
         cells.extend(row.clusters.iter().map(|cluster| {
             String::from(match (cluster.supported, cluster.documented) {
                 (Some(true), _) => "yes",

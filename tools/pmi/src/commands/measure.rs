@@ -14,7 +14,7 @@ use anyhow::{ensure, Context, Result};
 use clap::{value_parser, Args};
 use pmi_client::cpus;
 use pmi_client::process::{self, Child, Held};
-use pmi_counting::Subject;
+use pmi_counting::{Counters, Subject};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::process::{pidfd_open, Pid, PidfdFlags};
 use serde::Serialize;
@@ -38,6 +38,9 @@ pub struct Target {
     /// Count these processes, with their threads and new children
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
     pub pid: Vec<u32>,
+    /// Count these threads, with what they start
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',', conflicts_with_all = ["pid", "all_cpus"])]
+    pub tid: Vec<u32>,
 }
 
 impl Target {
@@ -46,10 +49,22 @@ impl Target {
         chosen_cpus(self.cpu.as_deref())
     }
 
+    /// The running processes or threads that were named.
+    pub fn tasks(&self) -> Vec<u32> {
+        [&self.pid[..], &self.tid].concat()
+    }
+
+    /// Whether every task on some CPUs is counted.
+    pub fn is_wide(&self, session: &Session) -> bool {
+        self.tasks().is_empty()
+            && (self.all_cpus || self.cpu.is_some() || session.command.is_empty())
+    }
+
     pub fn subject(&self, run: &Run) -> Result<Subject> {
         let is_wide = self.all_cpus || self.cpu.is_some();
         match &run.held {
             _ if !self.pid.is_empty() => Subject::processes(&self.pid),
+            _ if !self.tid.is_empty() => Ok(Subject::threads(&self.tid)),
             Some(held) if !is_wide => Ok(Subject::command(held.pid())),
             _ => Ok(Subject::system()),
         }
@@ -69,7 +84,7 @@ pub fn chosen_cpus(list: Option<&str>) -> Result<Vec<u32>> {
 pub struct Intervals {
     /// Print the counts every so many milliseconds
     #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u64).range(1..=MAX_MILLISECONDS))]
-    interval_print: Option<u64>,
+    pub interval_print: Option<u64>,
     /// Stop after so many intervals
     #[arg(long, value_name = "N", requires = "interval_print", value_parser = value_parser!(u64).range(1..))]
     interval_count: Option<u64>,
@@ -191,21 +206,31 @@ impl Run {
     /// Lets the command go, and calls `report` with the seconds since then: after each interval
     /// but the last, and at the end. It gives the command's status, unless we had to end it.
     pub fn follow(
-        mut self,
+        self,
         intervals: &Intervals,
         report: impl FnMut(Moment, f64) -> Result<()>,
     ) -> Result<ExitCode> {
-        let signals = Signals::catch()?;
+        let status = self.follow_under(&Signals::catch()?, intervals, report)?;
+        Ok(ExitCode::from(status.unwrap_or(0)))
+    }
+
+    /// As [`Self::follow`], for one of several runs. It gives `None` unless a command ended by itself.
+    pub fn follow_under(
+        mut self,
+        signals: &Signals,
+        intervals: &Intervals,
+        report: impl FnMut(Moment, f64) -> Result<()>,
+    ) -> Result<Option<u8>> {
         if self.held.is_none() && self.timeout.is_none() && !intervals.are_on() {
             output::note("counting; stop with Ctrl-C");
         }
         let start = Instant::now();
         let mut child = self.held.take().map(Held::release).transpose()?;
-        let status = self.wait(start, intervals, &signals, &mut child, report);
+        let status = self.wait(start, intervals, signals, &mut child, report);
         if let Some(child) = &mut child {
             signals.end(child)?;
         }
-        Ok(ExitCode::from(status?.unwrap_or(0)))
+        status
     }
 
     fn wait(
@@ -265,6 +290,16 @@ pub fn permitted_modes() -> &'static str {
     }
     output::note("counting user mode alone; run it with sudo to include the kernel");
     ":u"
+}
+
+/// Says how many threads may have slipped through.
+pub fn note_late_threads(counters: &Counters) {
+    if counters.late_threads() > 0 {
+        output::note(format_args!(
+            "{} threads started while we attached; any whose parent had no counters yet is left out",
+            counters.late_threads()
+        ));
+    }
 }
 
 /// Says which CPUs went offline.

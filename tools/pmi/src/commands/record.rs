@@ -6,6 +6,8 @@ mod destination;
 mod events;
 mod run;
 mod sampling;
+mod sources;
+mod values;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,6 +36,14 @@ pub struct Args {
     /// Begin a new file this often (0.1 or more): FILE.000001 and so on, each complete in itself
     #[arg(long, value_name = "SECONDS", value_parser = parse_interval)]
     rotate: Option<Duration>,
+
+    /// Keep no sample of the first MS milliseconds
+    #[arg(short = 'D', long, value_name = "MS", default_value_t = 0)]
+    delay: u32,
+
+    /// Print nothing but errors
+    #[arg(short, long)]
+    quiet: bool,
 
     /// Which sampled programs and libraries to copy whole; of the others, function names are kept
     #[arg(
@@ -79,6 +89,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn record(args: &Args) -> Result<u8> {
+    if args.quiet {
+        output::be_quiet();
+    }
     let destination = Destination::new(args.output.as_deref(), args.rotate.is_some())?;
     let save_binaries = match args.save_binaries {
         Save::None => SaveBinaries::None,
@@ -89,6 +102,7 @@ fn record(args: &Args) -> Result<u8> {
         save_binaries,
         list_functions: Some(pmi_analysis::functions_of),
         trim_kernel_symbols: true,
+        delay: Duration::from_millis(args.delay.into()),
         first_part: destination.first_part,
     };
     let mut run = args
@@ -136,7 +150,9 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
     if counts.lost > 0 {
         warnings.push("a ring was full; raise --ring-size, or sample less often".into());
     }
-    if counts.throttled > 0 {
+    if counts.throttled > 0 && metadata.source == "perf" {
+        warnings.push("the kernel paused sampling for being too fast, so weight is missing; sample less often, or use the module".into());
+    } else if counts.throttled > 0 {
         warnings.push("the period was widened to bound the cost; see --max-overhead".into());
     }
     if sideband_lost > 0 {
@@ -152,7 +168,10 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
         ));
     }
     // The PMU lists only the common events, so silence is the one sign that it lacks another.
-    let mut sampled = metadata.events.iter().filter(|event| event.period != 0);
+    let mut sampled = metadata
+        .events
+        .iter()
+        .filter(|event| event.period != 0 && event.kernel.is_none());
     let unlisted = sampled.find(|event| !pmi_events::is_in_pmceid_range(event.code as u16));
     let doubtful = unlisted.filter(|_| counts.overflows == 0);
     if let Some(event) = doubtful {
@@ -160,19 +179,19 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
             "event {} never overflowed, and this core may not have it; try it with `pmi stat`",
             event.name
         ));
+    } else if counts.overflows == 0 && !metadata.frequency && metadata.events[0].period == 1 {
+        warnings.push("the event never happened".into());
     } else if counts.overflows == 0 {
         warnings.push("no counter overflowed; shorten the period, or record for longer".into());
     }
     for warning in warnings {
-        output::note(format_args!("warning: {warning}"));
+        output::remark(format_args!("warning: {warning}"));
     }
 
     let files = destination.describe(metadata.part);
-    let skid = session
-        .mean_skid()
-        .filter(|_| metadata.source == "overflow");
+    let skid = session.mean_skid();
     let skid = skid.map_or("unknown".into(), |skid| format!("about {skid:.0}"));
-    output::note(format_args!(
+    output::remark(format_args!(
         "{} samples, {} lost, {} filtered, {} throttled, skid {skid}, \
          {sideband_lost} sideband lost; {} KiB in {files}",
         counts.samples,

@@ -25,7 +25,7 @@ use finding::Finding;
 #[derive(clap::Args)]
 pub struct Args {
     /// Analyse what `pmi stat --json` saved, and count nothing
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["all_cpus", "cpu", "pid", "command", "timeout"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["all_cpus", "cpu", "pid", "tid", "command", "timeout"])]
     input: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
@@ -61,10 +61,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     request.cpus = args.target.cpus()?;
     request.per_cluster = true;
-    let run = Run::prepare(&args.session, &args.target.pid)?;
+    let run = Run::prepare(&args.session, &args.target.tasks())?;
     request.subjects = vec![args.target.subject(&run)?];
     let counters = Counters::open(&machine, &request)?;
 
+    measure::note_late_threads(&counters);
     counters.start()?;
     run.follow(&Intervals::default(), |_, _| {
         measure::note_lost_cpus(&counters.stop()?);
@@ -103,13 +104,21 @@ fn next_command(args: &Args, event: &str) -> String {
     let mut words: Vec<String> = ["pmi", "record", "-e", event, "-g"]
         .map(String::from)
         .into();
-    let Target { all_cpus, cpu, pid } = &args.target;
+    let Target {
+        all_cpus,
+        cpu,
+        pid,
+        tid,
+    } = &args.target;
     if let Some(cpus) = cpu {
         words.extend(["-C".into(), cpus.clone()]);
     }
-    if !pid.is_empty() {
-        let pids: Vec<String> = pid.iter().map(u32::to_string).collect();
-        words.extend(["-p".into(), pids.join(",")]);
+    if let Some((flag, ids)) = [("-p", pid), ("-t", tid)]
+        .iter()
+        .find(|(_, ids)| !ids.is_empty())
+    {
+        let ids: Vec<String> = ids.iter().map(u32::to_string).collect();
+        words.extend([flag.to_string(), ids.join(",")]);
     } else if cpu.is_none()
         && (*all_cpus || (args.session.command.is_empty() && args.input.is_none()))
     {

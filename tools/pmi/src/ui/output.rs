@@ -4,6 +4,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use pmi_recording::{printable, printable_json};
 
@@ -25,6 +26,20 @@ pub fn note(message: impl Display) {
     let text = format!("pmi: {}\n", lines.join("\n     "));
     // There is nowhere left to report a failure of standard error.
     let _ = Outlet(io::stderr()).write_all(text.as_bytes());
+}
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Silences [`remark`].
+pub fn be_quiet() {
+    IS_QUIET.store(true, Ordering::Relaxed);
+}
+
+/// As [`note`], for what `-q` leaves unsaid.
+pub fn remark(message: impl Display) {
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        note(message);
+    }
 }
 
 /// Whether `error` only says that the reader of our output has had enough.

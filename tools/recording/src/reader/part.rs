@@ -139,7 +139,7 @@ impl Part {
         visit: &mut impl FnMut(Item) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         self.input.seek(self.body).map_err(Error::Io)?;
-        self.tally = Tally::starting_at(&self.metadata.sequences);
+        self.tally = Tally::new(&self.metadata);
         (self.totals, self.complete) = (None, false);
         if self.raw {
             if pass != Pass::Context {

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use pmi_client::{describe_warnings, Words};
-use pmi_recording::{Item, Metadata, Sample, Sideband, Summary, Text};
+use pmi_recording::{Item, Metadata, Sample, Sideband, StackEnd, Summary, Text};
 use serde::Serialize;
 use serde_json::{json, Value};
 
@@ -17,6 +17,8 @@ use crate::ui::output::printable_json;
 pub(super) struct Json {
     events: Vec<String>,
     companions: Vec<String>,
+    /// For each event, whether its samples have a skid and a sequence number.
+    is_modules: Vec<bool>,
 }
 
 struct OrNull<T>(Option<T>);
@@ -64,11 +66,26 @@ fn line(out: &mut dyn Write, kind: &str, body: &impl Serialize, more: Value) -> 
     )
 }
 
+fn end_name(end: StackEnd) -> Option<&'static str> {
+    match end {
+        StackEnd::Root => Some("root"),
+        StackEnd::Depth => Some("depth"),
+        StackEnd::Unreadable => Some("unreadable"),
+        StackEnd::BadFrame => Some("bad-frame"),
+        _ => None,
+    }
+}
+
 impl Json {
     pub(super) fn new(metadata: &Metadata) -> Self {
         let quoted = |event: &pmi_recording::Event| printable_json(&json!(event.name).to_string());
         Self {
             events: metadata.events.iter().map(quoted).collect(),
+            is_modules: metadata
+                .events
+                .iter()
+                .map(|event| !event.through_perf)
+                .collect(),
             companions: metadata.companions().map(quoted).collect(),
         }
     }
@@ -87,6 +104,11 @@ impl Json {
         } = sample;
         let [pid, tid, cgroup] = [sample.pid, sample.tid, sample.cgroup].map(OrNull);
         let (event, vmid) = (&self.events[sample.event], OrNull(sample.vmid));
+        let is_known = self.is_modules[sample.event];
+        let (skid, sequence) = (
+            OrNull(is_known.then_some(skid)),
+            OrNull(is_known.then_some(sequence)),
+        );
         let (throttled, gap, aarch32) = (sample.throttled(), sample.gap(), sample.aarch32());
         write!(
             out,
@@ -103,16 +125,25 @@ impl Json {
         {
             write!(out, "{}{name}:{count}", if index == 0 { "" } else { "," })?;
         }
+        let link = |link: Option<u64>| OrNull(link.map(|address| format!("\"{address:#x}\"")));
         let window = sample
             .window
             .map(|w| format!(r#"{{"pc":"{:#x}","length":{}}}"#, w.pc, w.length));
         writeln!(
             out,
-            r#"}},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{}}}}}"#,
+            r#"}},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{},"kernel_link":{},"user_link":{},"end":{}}}}}"#,
             OrNull(window),
             Addresses(sample.kernel_stack.clone()),
             Addresses(sample.user_stack.clone()),
-            sample.truncated()
+            sample.truncated(),
+            link(sample.kernel_link),
+            link(sample.user_link),
+            OrNull(
+                sample
+                    .stack_end
+                    .and_then(end_name)
+                    .map(|name| format!("\"{name}\""))
+            )
         )
     }
 }

@@ -150,10 +150,10 @@ impl Format for Plain {
                 Role::Sampled => format!("period {}", event.period),
                 Role::Companion | Role::Guest => "companion".into(),
             };
-            line(
-                out,
-                &format!("# event {} ({:#04x}), {purpose}", event.name, event.code),
-            )?;
+            let code = event
+                .kernel
+                .map_or(format!("{:#04x}", event.code), |_| "the kernel's".into());
+            line(out, &format!("# event {} ({code}), {purpose}", event.name))?;
         }
         Ok(())
     }

@@ -35,7 +35,9 @@ pub(super) struct EventFlags {
 
 /// The events as the user named them, before the PMU has had its say.
 pub(super) struct Wanted {
-    sampled: Vec<Spec>,
+    /// Whether the user named none.
+    pub(super) is_default: bool,
+    pub(super) sampled: Vec<Spec>,
     companions: Vec<Spec>,
     guest: bool,
 }
@@ -49,6 +51,12 @@ pub(super) struct Chosen {
 impl EventFlags {
     pub(super) fn any(&self) -> bool {
         !self.event.is_empty() || !self.companion.is_empty() || self.guest
+    }
+
+    /// One of the given flags that only the module can serve.
+    pub(super) fn module_flag(&self) -> Option<&'static str> {
+        let companion = (!self.companion.is_empty()).then_some("--companion");
+        companion.or(self.guest.then_some("--guest"))
     }
 
     pub(super) fn parse(&self, config: &Config) -> Result<Wanted> {
@@ -67,11 +75,12 @@ impl EventFlags {
         if sampled.is_empty() {
             sampled.push(catalog.parse_one("cycles")?);
         }
+        // In the kernel, a short window would count little but our own interrupt.
         if config.window.is_some() {
             sampled
                 .iter_mut()
                 .chain(&mut companions)
-                .for_each(default_to_user);
+                .for_each(Spec::default_to_user);
         }
         for spec in sampled.iter().chain(&companions) {
             let foreign = clusters
@@ -83,19 +92,11 @@ impl EventFlags {
             }
         }
         Ok(Wanted {
+            is_default: self.event.is_empty(),
             sampled,
             companions,
             guest: self.guest,
         })
-    }
-}
-
-/// In the kernel, a short window would count little but our own interrupt.
-fn default_to_user(spec: &mut Spec) {
-    let (name, modifiers) = spec.name.split_once(':').unwrap_or((&spec.name, ""));
-    if !modifiers.contains(['u', 'k', 'h']) {
-        spec.exclude_kernel = true;
-        spec.name = format!("{name}{}", spec.modifiers());
     }
 }
 
@@ -110,6 +111,26 @@ fn lacks(cpu: &pmi_cpu_info, code: u16) -> bool {
 }
 
 impl Wanted {
+    /// Removes the events that the kernel counts itself, and that perf events must sample.
+    pub(super) fn take_kernel_events(&mut self, config: &Config) -> Result<Vec<Spec>> {
+        let is_kernels = |spec: &Spec| spec.kernel.is_some();
+        if let Some(spec) = self
+            .sampled
+            .iter()
+            .chain(&self.companions)
+            .find(|spec| is_kernels(spec))
+        {
+            ensure!(
+                self.companions.is_empty() && !self.guest && config.window.is_none(),
+                "--companion, --guest and --window take only the PMU's events, and not {}",
+                spec.name
+            );
+        }
+        let kernels;
+        (kernels, self.sampled) = self.sampled.drain(..).partition(is_kernels);
+        Ok(kernels)
+    }
+
     /// Sampled events, then companions. An event that was named and is missing stays in, for the
     /// device to refuse.
     pub(super) fn choose(self, device: &Device, config: &Config) -> Result<Vec<Chosen>> {
@@ -117,6 +138,7 @@ impl Wanted {
             mut sampled,
             mut companions,
             guest,
+            ..
         } = self;
         let numbers = if config.cpus.is_empty() {
             cpus::online()?
@@ -140,7 +162,7 @@ impl Wanted {
                     !kept.is_empty(),
                     "none of {names} is supported here; see `pmi events`"
                 );
-                output::note(format_args!(
+                output::remark(format_args!(
                     "leaving out {names}: not supported on this core"
                 ));
             }

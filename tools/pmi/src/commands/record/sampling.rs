@@ -3,23 +3,24 @@
 //! The flags that say what to sample, which `record` and `top` share.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{ensure, Context, Result};
-use pmi_capture::source::DeviceSource;
-use pmi_capture::{Options, Session, Target};
+use pmi_capture::Options;
 use pmi_client::cgroup::Hierarchy;
 use pmi_client::process::{self, Held};
-use pmi_client::{abi, cpus, Config, Device};
-use pmi_recording::Role;
+use pmi_client::{abi, cpus, Config};
 
 use super::events::EventFlags;
 use super::run::Run;
+use super::sources::{Plan, Source};
+use super::values::{
+    parse_call_graph, parse_pages, parse_percent, parse_rate, parse_ring_size, up_to, CallGraph,
+};
 use crate::ui::signals::Signals;
 
-const DEFAULT_FREQUENCY: u32 = 4000;
-const DEFAULT_PCSR_FREQUENCY: u32 = 1000;
 /// The ring for stacks and for short periods, which would fill the device's default too soon.
 const LARGE_RING: u32 = 4 << 20;
 
@@ -35,7 +36,7 @@ pub struct Sampling {
 
     /// Adapt the period to take HZ samples a second on a busy CPU [default: 4000]
     #[arg(short = 'F', long, value_name = "HZ", conflicts_with = "count")]
-    #[arg(value_parser = up_to(abi::PMI_MAX_FREQUENCY))]
+    #[arg(value_parser = parse_rate)]
     freq: Option<u32>,
 
     /// Sample every task; the default without a command or -p
@@ -51,6 +52,11 @@ pub struct Sampling {
     #[arg(value_parser = up_to(i32::MAX as u32))]
     pid: Vec<u32>,
 
+    /// Sample these threads alone, through perf events
+    #[arg(short, long, value_name = "TIDS", value_delimiter = ',', conflicts_with_all = ["pid", "all_cpus"])]
+    #[arg(value_parser = up_to(i32::MAX as u32))]
+    tid: Vec<u32>,
+
     /// Sample only this cgroup and those below it; without -p, every task in them
     #[arg(short = 'G', long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
@@ -58,6 +64,10 @@ pub struct Sampling {
     /// Record stacks, by frame pointers
     #[arg(short = 'g', long)]
     stacks: bool,
+
+    /// As perf spells -g and --stack-depth
+    #[arg(long, value_name = "fp[,DEPTH]", value_parser = parse_call_graph)]
+    call_graph: Option<CallGraph>,
 
     /// The most frames in a stack, up to 1024; implies -g [default: 256]
     #[arg(long, value_name = "N", value_parser = up_to(abi::PMI_MAX_CHAIN_DEPTH))]
@@ -80,64 +90,17 @@ pub struct Sampling {
     #[arg(long, value_name = "SIZE", value_parser = parse_ring_size)]
     ring_size: Option<u32>,
 
+    /// As perf spells --ring-size: pages, or a size with its unit
+    #[arg(short, long, value_name = "PAGES", value_parser = parse_pages, conflicts_with = "ring_size")]
+    mmap_pages: Option<u32>,
+
     /// Where samples come from
-    #[arg(long, value_enum, ignore_case = true, default_value = "overflow")]
+    #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
     source: Source,
 
     /// Sample this command, or with -a, -C, -p or --cgroup, for as long as it runs
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Source {
-    /// A counter's overflow interrupt
-    Overflow,
-    /// Another core polls the PC-sample registers, -F times a second
-    Pcsr,
-}
-
-/// Reads `4096`, `0x1000`, `4_096`, or `4k` where `k` stands for `kilo`.
-fn parse_number(text: &str, kilo: u64) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase().replace('_', "");
-    if let Some(hex) = text.strip_prefix("0x") {
-        return u64::from_str_radix(hex, 16).ok();
-    }
-    let power = ['k', 'm', 'g']
-        .iter()
-        .position(|&unit| text.ends_with(unit));
-    let digits = &text[..text.len() - usize::from(power.is_some())];
-    digits
-        .trim_end()
-        .parse::<u64>()
-        .ok()?
-        .checked_mul(kilo.pow(power.map_or(0, |n| n as u32 + 1)))
-}
-
-fn up_to(limit: u32) -> impl Fn(&str) -> Result<u32, String> + Clone {
-    move |text| {
-        let number = parse_number(text, 1000).filter(|n| (1..=limit.into()).contains(n));
-        number
-            .map(|n| n as u32)
-            .ok_or(format!("give a whole number from 1 to {limit}"))
-    }
-}
-
-fn parse_percent(text: &str) -> Result<u32, String> {
-    up_to(100)(text.trim().trim_end_matches('%'))
-}
-
-fn parse_ring_size(text: &str) -> Result<u32, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let number = text
-        .strip_suffix("ib")
-        .or(text.strip_suffix('b'))
-        .unwrap_or(&text);
-    let page = rustix::param::page_size() as u64;
-    let sizes = page..=abi::PMI_MAX_RING_SIZE.into();
-    let size = parse_number(number, 1024).filter(|n| n.is_power_of_two() && sizes.contains(n));
-    size.map(|n| n as u32)
-        .ok_or(format!("give a power of two from {}K to 256M", page >> 10))
 }
 
 impl Sampling {
@@ -164,32 +127,33 @@ impl Sampling {
         let held = held.transpose()?;
         let signals = Signals::catch().context("cannot catch signals")?;
         let has_target =
-            self.all_cpus || !self.cpu.is_empty() || !self.pid.is_empty() || cgroup.is_some();
+            self.all_cpus || !self.cpu.is_empty() || !config.pids.is_empty() || cgroup.is_some();
         if let (Some(held), false) = (&held, has_target) {
             (config.pids, config.on_exec) = (vec![held.pid()], true);
         }
 
-        let device = Device::open()?;
-        let events = wanted.choose(&device, &config)?;
-        let rate = if config.pcsr {
-            DEFAULT_PCSR_FREQUENCY
-        } else {
-            DEFAULT_FREQUENCY
+        // The root cgroup has no type, and stands for every task.
+        let folder = cgroup
+            .as_ref()
+            .map(|(_, path)| anyhow::Ok(Hierarchy::find()?.folder(path)));
+        let folder = folder
+            .transpose()?
+            .filter(|folder| folder.join("cgroup.type").exists());
+        let mut threads = self.tid.clone();
+        threads.sort_unstable();
+        threads.dedup();
+        let plan = Plan {
+            source: self.source,
+            config,
+            period: self.count.or(self.freq),
+            threads,
+            cgroup: folder.map(File::open).transpose()?,
+            module_flag: self.module_flag(),
+            has_no_target: !has_target && held.is_none(),
         };
-        let period = self.count.or(self.freq).unwrap_or(rate);
-        config.events = events.iter().map(|event| event.to_raw(period)).collect();
-        // With --guest, the reader does the splitting, by each sample's count.
-        config.split_guests = !config.pcsr && events.iter().all(|event| event.role != Role::Guest);
-        let source = Box::new(DeviceSource::new(device.configure(&config)?)?);
-        let mut session = Session::new(vec![source], &Target::from(&config), options)?;
+        let mut session = plan.open(wanted, options)?;
 
         let metadata = session.metadata_mut();
-        for (described, event) in metadata.events.iter_mut().zip(events) {
-            (described.name, described.role) = (event.spec.name, event.role);
-            if config.pcsr && event.role == Role::Sampled {
-                described.name = "pcsr".into();
-            }
-        }
         metadata.command = self
             .command
             .iter()
@@ -199,20 +163,34 @@ impl Sampling {
         Ok(Run::new(session, signals, held))
     }
 
+    /// One of the given flags that only the module can serve.
+    fn module_flag(&self) -> Option<&'static str> {
+        let flags = [
+            (self.window.is_some(), "--window"),
+            (self.jitter, "--jitter"),
+            (self.max_overhead.is_some(), "--max-overhead"),
+        ];
+        let given = flags.iter().find(|flag| flag.0).map(|flag| flag.1);
+        given.or(self.events.module_flag())
+    }
+
     /// All of the request but its events, its cgroup and its command.
     fn config(&self) -> Result<Config> {
         let mut config = Config::default();
         config.pcsr = self.source == Source::Pcsr;
         config.frequency = self.count.is_none() && !config.pcsr;
         config.jitter = self.jitter;
-        config.stacks = self.stacks || self.stack_depth.is_some();
-        config.stack_depth = self.stack_depth;
+        config.stacks = self.stacks || self.stack_depth.is_some() || self.call_graph.is_some();
+        config.stack_depth = self
+            .stack_depth
+            .or(self.call_graph.and_then(|graph| graph.0));
         config.chains = config.stacks;
         config.window = self.window;
         config.max_overhead = self.max_overhead;
         let is_fast = self.count.is_some_and(|count| count < 10_000) || self.freq > Some(50_000);
         config.ring_size = self
             .ring_size
+            .or(self.mmap_pages)
             .or((is_fast || config.stacks).then_some(LARGE_RING));
 
         if let Some((window, count)) = self.window.zip(self.count) {
@@ -250,47 +228,12 @@ impl Sampling {
                 );
             }
         }
-        for &id in &self.pid {
+        for &id in self.pid.iter().chain(&self.tid) {
             let pid = process::of_thread(id).with_context(|| format!("no such process: {id}"))?;
             config.pids.push(pid);
         }
         config.pids.sort_unstable();
         config.pids.dedup();
         Ok(config)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_have_several_spellings() {
-        for text in ["100000", "0x186A0", "100_000", "100k", " 100K "] {
-            assert_eq!(up_to(100_000)(text), Ok(100_000), "{text}");
-        }
-        for text in [
-            "",
-            "0",
-            "-1",
-            "100001",
-            "1.5",
-            "k",
-            "é",
-            "18446744073709551615k",
-        ] {
-            assert!(up_to(100_000)(text).is_err(), "{text}");
-        }
-        assert_eq!(parse_percent("5%"), Ok(5));
-    }
-
-    #[test]
-    fn ring_sizes_are_binary() {
-        for text in ["1048576", "0x100000", "1024k", "1M", "1MB", "1 MiB"] {
-            assert_eq!(parse_ring_size(text), Ok(1 << 20), "{text}");
-        }
-        for text in ["1000000", "512", "512M", "4G"] {
-            assert!(parse_ring_size(text).is_err(), "{text}");
-        }
     }
 }

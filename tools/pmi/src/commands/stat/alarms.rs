@@ -85,7 +85,7 @@ impl Binder<'_> {
             return self.bind_metric(metric, suffix).map(Source::Metric);
         }
         let spec = self.catalog.parse_one(text)?;
-        let listed = |old: &Spec| is_same_event(old, &spec);
+        let listed = |old: &Spec| old.same_event(&spec);
         if suffix.is_empty()
             && !self
                 .specs
@@ -136,13 +136,15 @@ impl Binder<'_> {
     }
 
     fn count(&mut self, spec: Spec) -> Result<usize> {
-        self.machine.require_pmu()?;
+        if spec.kernel.is_none() {
+            self.machine.require_pmu()?;
+        }
         ensure!(
             self.machine.can_count(&spec),
             "these cores lack {}, so it could never ring",
             spec.name
         );
-        let is_twin = |old: &Spec| is_same_event(old, &spec) && old.same_modes(&spec);
+        let is_twin = |old: &Spec| old.same_event(&spec) && old.same_modes(&spec);
         if let Some(index) = self.specs.iter().position(is_twin) {
             return Ok(index);
         }
@@ -153,8 +155,4 @@ impl Binder<'_> {
         self.specs.push(spec);
         Ok(self.specs.len() - 1)
     }
-}
-
-fn is_same_event(a: &Spec, b: &Spec) -> bool {
-    (a.code, a.core) == (b.code, b.core)
 }

@@ -14,11 +14,12 @@ use crate::ui::table::{grouped, percent, Align, Table};
 const CSV_TITLES: &str =
     "type,time,cgroup,vm,pid,cluster,cpu,kind,name,value,raw,running_percent,status";
 
-#[derive(Clone, Copy)]
 pub enum Format {
     Table,
     Json,
     Csv,
+    /// The fields of `perf stat -x`, with this between them.
+    Separated(String),
 }
 
 pub struct Printer {
@@ -38,7 +39,8 @@ impl Printer {
 
     pub fn print(&mut self, results: &Results) -> Result<()> {
         let is_first = std::mem::take(&mut self.is_first);
-        match self.format {
+        match &self.format {
+            Format::Separated(separator) => self.sink.lines(separated(results, separator)),
             Format::Json => self.sink.json(results),
             Format::Table => self.sink.lines(
                 (!is_first)
@@ -48,7 +50,7 @@ impl Printer {
             ),
             Format::Csv => self.sink.lines(
                 is_first
-                    .then(|| CSV_TITLES.to_owned())
+                    .then(|| csv_titles(results))
                     .into_iter()
                     .chain(csv(results)),
             ),
@@ -79,10 +81,31 @@ fn table(results: &Results) -> Vec<String> {
             .for_each(|row| table.row(0.0, count_cells(row)));
         metrics().for_each(|row| table.row(0.0, vec![metric_value(row), row.metric.clone()]));
 
-        let when = match results.kind {
+        if results.counts.iter().all(|row| row.scope == *scope) {
+            for (seconds, name) in [
+                (results.user_seconds, "user"),
+                (results.system_seconds, "system"),
+            ] {
+                if let Some(seconds) = seconds {
+                    table.row(0.0, vec![format!("{seconds:.3} s"), format!("{name} time")]);
+                }
+            }
+        }
+
+        let mut when = match results.kind {
             Kind::Interval => format!("At {:.3} s", results.time),
             Kind::Total => format!("In {:.3} s", results.seconds),
         };
+        when.extend(
+            results
+                .spread_percent
+                .map(|spread| format!(" ± {}", percent(spread))),
+        );
+        when.extend(
+            results
+                .runs
+                .map(|runs| format!(", the mean of {runs} runs")),
+        );
         lines.extend((!lines.is_empty()).then(String::new));
         lines.push(match label(scope) {
             label if label.is_empty() => format!("{when}:"),
@@ -104,11 +127,16 @@ fn table(results: &Results) -> Vec<String> {
 
 fn count_cells(row: &CountRow) -> Vec<String> {
     let value = match (row.value, row.status) {
+        (Some(value), _) if row.is_clock => format!("{:.3} ms", value as f64 / 1e6),
         (Some(value), _) => grouped(value),
         (None, Status::Unsupported) => "not supported".into(),
         (None, _) => "not counted".into(),
     };
     let mut notes = Vec::new();
+    notes.extend(
+        row.spread_percent
+            .map(|spread| format!("± {}", percent(spread))),
+    );
     if let (Some(raw), Some(share @ ..100.0)) = (row.raw, row.running_percent) {
         notes.push(format!(
             "scaled from {} in {} of the time",
@@ -130,11 +158,63 @@ fn metric_value(row: &MetricRow) -> String {
     }
 }
 
+/// The columns for threads and for the spread come last, and only where they are used.
+fn csv_titles(results: &Results) -> String {
+    let has_threads = results.counts.iter().any(|row| row.scope.tid.is_some());
+    let threads = if has_threads { ",tid,comm" } else { "" };
+    let spread = results.runs.map_or("", |_| ",spread_percent");
+    format!("{CSV_TITLES}{threads}{spread}")
+}
+
+/// A line for each count: any time and labels, the value, its unit, the event, any spread, the
+/// nanoseconds and the percentage of the time that it ran, and two empty fields for a metric.
+fn separated(results: &Results, separator: &str) -> Vec<String> {
+    let text = |text: &str| csv_text(&text.replace(separator, "_").replace([',', '"', ';'], "_"));
+    let line = |row: &CountRow| {
+        let scope = &row.scope;
+        let mut fields = Vec::new();
+        fields.extend((results.kind == Kind::Interval).then(|| format!("{:.9}", results.time)));
+        fields.extend(scope.vm.iter().chain(&scope.cluster).map(|name| text(name)));
+        fields.extend(
+            scope
+                .comm
+                .iter()
+                .zip(scope.tid)
+                .map(|(comm, tid)| format!("{}-{tid}", text(comm))),
+        );
+        fields.extend(scope.cpu.map(|cpu| format!("CPU{cpu}")));
+        fields.push(match (row.value, row.status) {
+            (Some(value), _) if row.is_clock => format!("{:.2}", value as f64 / 1e6),
+            (Some(value), _) => value.to_string(),
+            (None, Status::Unsupported) => "<not supported>".into(),
+            (None, _) => "<not counted>".into(),
+        });
+        fields.extend([
+            if row.is_clock { "msec" } else { "" }.into(),
+            text(&row.event),
+        ]);
+        fields.extend(scope.cgroup.as_deref().map(text));
+        fields.extend(
+            results
+                .runs
+                .map(|_| row.spread_percent.map_or(String::new(), percent)),
+        );
+        fields.push(row.running_time.to_string());
+        fields.push(
+            row.running_percent
+                .map_or(String::new(), |share| format!("{share:.2}")),
+        );
+        fields.extend([String::new(), String::new()]);
+        fields.join(separator)
+    };
+    results.counts.iter().map(line).collect()
+}
+
 fn csv(results: &Results) -> Vec<String> {
     fn cell(value: Option<impl ToString>) -> String {
         value.map_or(String::new(), |value| value.to_string())
     }
-    let line = |scope: &Scope, kind: &str, name: &str, values: [String; 4]| {
+    let line = |scope: &Scope, kind: &str, name: &str, values: [String; 4], spread: Option<f64>| {
         let start = [
             if results.kind == Kind::Total {
                 "total"
@@ -151,7 +231,12 @@ fn csv(results: &Results) -> Vec<String> {
             kind.into(),
             csv_text(name),
         ];
-        [&start[..], &values].concat().join(",")
+        let mut end = Vec::new();
+        if let Some((tid, comm)) = scope.tid.zip(scope.comm.as_deref()) {
+            end.extend([tid.to_string(), csv_text(comm)]);
+        }
+        end.extend(results.runs.map(|_| cell(spread)));
+        [&start[..], &values, &end].concat().join(",")
     };
     let only = |value| [cell(value), String::new(), String::new(), String::new()];
     let counts = results.counts.iter().map(|row| {
@@ -162,12 +247,12 @@ fn csv(results: &Results) -> Vec<String> {
             cell(row.running_percent),
             cell(status.as_str()),
         ];
-        line(&row.scope, "count", &row.event, values)
+        line(&row.scope, "count", &row.event, values, row.spread_percent)
     });
     let metrics = (results.metrics.iter())
-        .map(|row| line(&row.scope, "metric", &row.metric, only(row.value)));
+        .map(|row| line(&row.scope, "metric", &row.metric, only(row.value), None));
     let alarms = (results.alarms.iter())
-        .map(|row| line(&row.scope, "alarm", &row.alarm, only(Some(row.value))));
+        .map(|row| line(&row.scope, "alarm", &row.alarm, only(Some(row.value)), None));
     counts.chain(metrics).chain(alarms).collect()
 }
 

@@ -6,7 +6,7 @@ use pmi_client::cpus::{self, Cluster};
 use pmi_counting::alarm::Alarm;
 use pmi_counting::metrics::{Derived, Unit};
 use pmi_counting::{Machine, Scope, Status, Tally};
-use pmi_events::Spec;
+use pmi_events::{KernelEvent, Spec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -24,6 +24,16 @@ pub struct Results {
     pub time: f64,
     /// The seconds that they cover.
     pub seconds: f64,
+    /// With -r: how many runs these are the means of, and the spread of `seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread_percent: Option<f64>,
+    /// The CPU time of a command that ran to its end, and of the children that it waited for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_seconds: Option<f64>,
     pub counts: Vec<CountRow>,
     pub metrics: Vec<MetricRow>,
     pub alarms: Vec<Crossing>,
@@ -34,7 +44,16 @@ pub struct Results {
 #[derive(Serialize)]
 pub struct CountRow {
     pub event: String,
-    pub code: u16,
+    /// `None` for one of the kernel's events.
+    pub code: Option<u16>,
+    /// Whether the value is in nanoseconds.
+    #[serde(skip)]
+    pub is_clock: bool,
+    #[serde(skip)]
+    pub running_time: u64,
+    /// With -r: the standard error of the mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread_percent: Option<f64>,
     pub value: Option<u64>,
     pub raw: Option<u64>,
     pub running_percent: Option<f64>,
@@ -120,6 +139,10 @@ impl Results {
             kind,
             time,
             seconds,
+            runs: None,
+            spread_percent: None,
+            user_seconds: None,
+            system_seconds: None,
             counts: Vec::new(),
             metrics: Vec::new(),
             alarms: Vec::new(),
@@ -131,7 +154,10 @@ impl Results {
         for (spec, count) in specs.iter().zip(&tally.counts) {
             self.counts.push(CountRow {
                 event: spec.name.clone(),
-                code: spec.code,
+                code: spec.kernel.is_none().then_some(spec.code),
+                is_clock: spec.kernel.is_some_and(KernelEvent::is_clock),
+                running_time: count.running(),
+                spread_percent: None,
                 value: count.value(),
                 raw: count.raw(),
                 running_percent: count.share().map(|share| share * 100.0),
@@ -146,6 +172,19 @@ impl Results {
                 value,
                 hint: value.and_then(|value| metric.hint(value)),
                 unit: metric.unit,
+                scope: tally.scope.clone(),
+            });
+        }
+        if let Some(index) = specs
+            .iter()
+            .position(|spec| spec.kernel == Some(KernelEvent::TASK_CLOCK))
+        {
+            let busy = tally.counts[index].value().filter(|_| self.seconds > 0.0);
+            self.metrics.push(MetricRow {
+                metric: "cpus_used".into(),
+                value: busy.map(|nanoseconds| nanoseconds as f64 / 1e9 / self.seconds),
+                hint: None,
+                unit: Unit::Quotient,
                 scope: tally.scope.clone(),
             });
         }
@@ -189,6 +228,9 @@ pub fn label(scope: &Scope) -> String {
         scope.cgroup.as_ref().map(|path| format!("cgroup {path}")),
         scope.vm.as_ref().map(|name| format!("vm {name}")),
         scope.pid.map(|pid| format!("pid {pid}")),
+        scope
+            .tid
+            .map(|tid| format!("thread {tid} {}", scope.comm.as_deref().unwrap_or(""))),
         scope.cluster.clone(),
         scope.cpu.map(|cpu| format!("cpu {cpu}")),
     ];

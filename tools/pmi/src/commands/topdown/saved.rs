@@ -28,7 +28,8 @@ struct Saved {
 #[derive(Deserialize)]
 struct SavedCount {
     event: String,
-    code: u16,
+    /// `None` for one of the kernel's events.
+    code: Option<u16>,
     value: Option<u64>,
     cluster: Option<String>,
     #[serde(flatten)]
@@ -80,14 +81,16 @@ fn of_cluster(cluster: &ClusterRow, counts: &[SavedCount]) -> Result<Finding> {
     let mut values = HashMap::new();
     for count in counts
         .iter()
+        .filter(|count| count.code.is_some())
         .filter(|c| c.cluster.as_ref().is_none_or(|name| *name == cluster.name))
     {
         ensure!(
-            modes(count) == modes(&counts[0]),
+            Some(modes(count)) == counts.iter().find(|c| c.code.is_some()).map(modes),
             "its events differ in their modifiers, so their ratios mean nothing"
         );
         // CPUs, cgroups and VMs add up, but an event that was named twice counts once.
-        let scope = ["cpu", "cgroup", "pid"].map(|key| count.rest.get(key).map(|v| v.to_string()));
+        let scope =
+            ["cpu", "cgroup", "pid", "tid"].map(|key| count.rest.get(key).map(|v| v.to_string()));
         values
             .entry(count.code)
             .or_insert_with(HashMap::new)
@@ -95,7 +98,7 @@ fn of_cluster(cluster: &ClusterRow, counts: &[SavedCount]) -> Result<Finding> {
     }
     let total = |code| {
         values
-            .get(&code)?
+            .get(&Some(code))?
             .values()
             .try_fold(0u64, |sum, value| sum.checked_add((*value)?))
     };
