@@ -11,9 +11,12 @@ from support import PSEUDO_NMI, RECENT_CPU, name_in, namer
 #: A system call's way into the kernel, innermost first, and an interrupt's from the kernel.
 ENTRY = ["do_el0_svc", "el0_svc", "el0t_64_sync"]
 INTERRUPT = "el1h_64_irq"
+#: An interrupt just after a system call has the same user PC as the call.
+USER_INTERRUPT = "el0t_64_irq"
 
 RECORD = "pmi record --max-overhead 100 -g"
-KALLSYMS = f"grep -E ' [tT] ({'|'.join(ENTRY)}|{INTERRUPT})$' -A1 /proc/kallsyms | grep -v '^--'"
+NAMED = (INTERRUPT, USER_INTERRUPT, *ENTRY)
+KALLSYMS = f"grep -E ' [tT] ({'|'.join(NAMED)})$' -A1 /proc/kallsyms | grep -v '^--'"
 SCRIPT = f"""
 {RECORD} -e cycles:u -c 10000 -o user -- calls 2000000
 {RECORD} -e cycles:u -c 10000 --stack-depth 2 -o shallow -- calls 200000
@@ -31,13 +34,13 @@ def system_calls(run):
     """The stacks from inside the loop's system call, named. Other kernel functions are None."""
     rows = [line.split() for line in run.text("kallsyms").splitlines()]
     ranges = {a[2]: range(int(a[0], 16), int(b[0], 16)) for a, b in pairwise(rows)}
-    kernel, user = name_in({n: ranges[n] for n in (INTERRUPT, *ENTRY)}), namer(run, "calls")
+    kernel, user = name_in({n: ranges[n] for n in NAMED}), namer(run, "calls")
     stacks = [s["stack"] for s in run.dump("mixed").samples if s["mode"] == "kernel"]
     after_svc = mode(s["user"][0] for s in stacks if s["user"])
     return [
         {"kernel": [*map(kernel, s["kernel"])], "user": [*map(user, s["user"])]}
         for s in stacks
-        if s["user"][:1] == [after_svc]
+        if s["user"][:1] == [after_svc] and USER_INTERRUPT not in map(kernel, s["kernel"][-1:])
     ]
 
 
