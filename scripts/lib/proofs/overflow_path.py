@@ -22,8 +22,8 @@ ALLOWED = re.compile(
     r"ktime_get_mono_fast_ns|irq_work_queue|__task_pid_nr_ns|mem(cpy|move|set)"
     r"|copy_from_kernel_nofault|__rcu_read_(un)?lock|rcu_read_unlock_strict"
     r"|(dynamic_)?preempt_schedule(_notrace)?"
-    # Only once the stack is already corrupt.
-    r"|__stack_chk_fail"
+    # Only once the stack is already corrupt, or C code has indexed past an array.
+    r"|__stack_chk_fail|__ubsan_handle_out_of_bounds"
 )
 #: The functions that may call through a pointer: to arm-pmu's handler, and to its `start`.
 RELAY = re.compile(r"pmi_relay$|pmi_event_start")
