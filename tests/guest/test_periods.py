@@ -25,7 +25,9 @@ MODES = {
 @pytest.fixture(scope="module")
 def run(guest, delivery):
     record = "pmi record -e cycles:u {1} -o {0} -- loop {2}"
-    script = [record.format(name, flags, N) for name, flags in MODES.items()]
+    # Under --exact each vCPU counts the instructions of all, so keep everything on the last one.
+    script = ["taskset -p -c $(($(nproc) - 1)) $(sh -c 'echo $PPID') >/dev/null"]
+    script += [record.format(name, flags, N) for name, flags in MODES.items()]
     script += [
         f"perf stat -x, -o counted -e cycles:u -- loop {N}",
         # Long enough for the governor's first two milliseconds not to matter.

@@ -38,10 +38,14 @@ impl Speed {
     pub(crate) fn ns(&self, work: &Work, speed: u32) -> u64 {
         // A guest's exit and entry come on top of the interrupt. We take them as twice its cost.
         let plain = work.plain.saturating_add(work.exits << 1);
+        // The reader must look at each record and save it. We allow an eighth of a plain sample for
+        // that, and half of one more for decoding a record with details.
+        let plain = plain.saturating_add(work.records / 8 + work.details / 2);
         let general = work.general.saturating_mul(self.general_ns);
         let at_full_speed = plain.saturating_mul(self.plain_ns).saturating_add(general);
         let now = at_full_speed.saturating_mul(FULL_SPEED) / u64::from(speed).max(1);
-        now.saturating_add(work.detail_ns)
+        // And it goes through the details once more.
+        now.saturating_add(work.detail_ns.saturating_mul(2))
     }
 }
 
@@ -52,6 +56,9 @@ pub(crate) struct Work {
     pub(crate) general: u64,
     /// Those of the general ones that made a guest exit.
     pub(crate) exits: u64,
+    /// Those of both kinds that gave the reader a sample, and those of them with details.
+    pub(crate) records: u64,
+    pub(crate) details: u64,
     /// Time spent on stacks and companions, which varies too much to be known in advance.
     pub(crate) detail_ns: u64,
 }

@@ -134,6 +134,7 @@ impl Pace {
         }
         self.overflows = self.overflows.wrapping_add(plain);
         self.work.plain = self.work.plain.wrapping_add(plain);
+        self.work.records = self.work.records.wrapping_add(plain);
         let events = plain.wrapping_mul(self.governor.period().into());
         self.gauge().count(plain, events);
         if self.plain_note == period::plain_note(PMI_SAMPLE_THROTTLED) {
@@ -172,7 +173,9 @@ impl Pace {
         at: &Interrupted<'_>,
     ) {
         self.overflows = self.overflows.wrapping_add(1);
-        self.samples = emitter.accounts().samples[self.index()].get();
+        let samples = emitter.accounts().samples[self.index()].get();
+        let emitted = samples.wrapping_sub(core::mem::replace(&mut self.samples, samples));
+        self.work.records = self.work.records.wrapping_add(emitted);
         self.work.exits = self.work.exits.wrapping_add(place.mode.is_guest().into());
         if overflow.flags & PMI_SAMPLE_THROTTLED != 0 {
             emitter.accounts().throttled.add(1);
@@ -186,6 +189,7 @@ impl Pace {
     }
 
     pub(super) fn spent_on_details(&mut self, ns: u64) {
+        self.work.details = self.work.details.wrapping_add(1);
         self.work.detail_ns = self.work.detail_ns.saturating_add(ns);
     }
 
