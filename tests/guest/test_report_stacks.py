@@ -53,8 +53,10 @@ def test_every_instruction_has_exactly_its_true_stack(board, kind):
     assert seen >= {"leaf", "shrink_wrapped", "large_frame", "recursive", "strlen@plt", "libc.so.6"}
 
 
-def test_a_frameless_function_of_the_kernel_has_its_caller(board):
-    rows = {row["symbol"]: row for row in board.rows("kernel", "symbol", "-g")}
-    callers = shares(rows["__arch_clear_user"]["callers"], "symbol")
+def test_a_sample_in_a_frameless_function_of_the_kernel_has_its_caller(board):
+    own = board.rows("kernel", "symbol", "-g", "--symbol", "__arch_clear_user")
+    (row,) = (row for row in own if row["symbol"] == "__arch_clear_user")
+    callers = shares(row["callers"], "symbol")
     assert callers["read_zero"] > 0.9 * sum(callers.values()) > 0
+    rows = {row["symbol"]: row for row in board.rows("kernel", "symbol", "-g")}
     assert "read_zero" not in shares(rows["read_zero"]["callers"], "symbol")

@@ -101,7 +101,9 @@ def test_doctor_passes_and_finds_every_counter(run, name):
 def test_each_cluster_of_a_partitioned_ppi_is_served_on_its_own_irq(guest, name):
     script = f"""
         pmi doctor --json >report
-        {RECORD} -e cycles:u -- sh -c 'for cpu in 1 2; do taskset $cpu loop {INSTRUCTIONS}; done'
+        # Each vCPU counts the instructions of both, so the recorder must rest meanwhile.
+        {RECORD} -e cycles:u -- sh -c 'kill -STOP $PPID
+            for cpu in 1 2; do taskset $cpu loop {INSTRUCTIONS}; done; kill -CONT $PPID'
     """
     run = guest(script, kernel=name, machine="partitions", exact=True, timeout=900)
     first, second = (cluster["interrupts"] for cluster in run.json("report")["clusters"])

@@ -26,7 +26,7 @@ wait
 pmi top -e cycles:u -c 10007 --delay 100 --json -- loop 5000000 >command.json
 attempt fast pmi top --delay 0
 rmmod pmi_samples
-attempt unloaded pmi top
+attempt unloaded pmi top --source overflow
 """
 
 

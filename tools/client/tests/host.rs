@@ -77,7 +77,7 @@ fn a_bad_record_ends_the_iteration_with_its_reason() {
         (0, 95, size(95)),
         (0, 40, size(40)),
         (0, 104, DecodeError::Truncated),
-        (7, 4, DecodeError::Mode(4)),
+        (7, 5, DecodeError::Mode(5)),
         (50, 2, size(96)),
     ] {
         let mut bytes = detailed_sample();
