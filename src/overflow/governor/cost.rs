@@ -38,9 +38,9 @@ impl Speed {
     pub(crate) fn ns(&self, work: &Work, speed: u32) -> u64 {
         // A guest's exit and entry come on top of the interrupt. We take them as twice its cost.
         let plain = work.plain.saturating_add(work.exits << 1);
-        // The reader must look at each record and save it. We allow an eighth of a plain sample for
-        // that, and half of one more for decoding a record with details.
-        let plain = plain.saturating_add(work.records / 8 + work.details / 2);
+        // The reader must look at each record and save it. We allow a sixth of a plain sample for
+        // that, and a fifth of one more for decoding a record with details.
+        let plain = plain.saturating_add(work.records / 6 + work.details / 5);
         let general = work.general.saturating_mul(self.general_ns);
         let at_full_speed = plain.saturating_mul(self.plain_ns).saturating_add(general);
         let now = at_full_speed.saturating_mul(FULL_SPEED) / u64::from(speed).max(1);
