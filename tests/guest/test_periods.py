@@ -31,8 +31,10 @@ def run(guest, delivery):
     script += [
         f"perf stat -x, -o counted -e cycles:u -- loop {N}",
         # Long enough for the governor's first two milliseconds not to matter.
-        f"stopwatch alone.time loop {15 * N}",
-        f"pmi record -e cycles:u {MODES['five']} -- stopwatch five.time loop {15 * N}",
+        "for try in $(seq $(($(nproc) * 2 - 1))); do",
+        f"stopwatch time loop {15 * N}; cat time >>alone.time",
+        f"pmi record -e cycles:u {MODES['five']} -- stopwatch time loop {15 * N}",
+        "cat time >>five.time; done",
         f"pmi record -e cycles:u,instructions:u {MODES['10000']} -o both -- loop {N}",
         "pmi record -e cycles:k -c 10000 -o kernel -- calls 5000 syscalls",
         "cat /proc/sys/kernel/perf_event_max_sample_rate >rate-limit",
@@ -50,7 +52,8 @@ def in_loop(run, name):
 
 def share(run, name):
     """The percentage of the CPU that sampling took."""
-    alone, sampled = (int(run.text(f"{n}.time").split()[0]) for n in ("alone", name))
+    # With two vCPUs the clock now and then leaps, so there are three tries.
+    alone, sampled = (min(map(int, run.text(f"{n}.time").split()[::2])) for n in ("alone", name))
     return 100 * (sampled - alone) / sampled
 
 
