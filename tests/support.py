@@ -19,6 +19,10 @@ PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 #: A core with pointer authentication and 64-bit event counters.
 RECENT_CPU = "max,pauth-impdef=on,sve=off,sme=off"
 
+#: Shell that keeps the rest of a script on the last vCPU. Under --exact each vCPU counts the
+#: instructions of all.
+ONE_CPU = "taskset -p -c $(($(nproc) - 1)) $(sh -c 'echo $PPID') >/dev/null"
+
 #: Shell that fails if the debug kernel has leaked. An object must be five seconds old, and
 #: unchanged in two scans.
 KMEMLEAK = """

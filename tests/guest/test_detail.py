@@ -8,10 +8,11 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import RECENT_CPU, namer
+from support import ONE_CPU, RECENT_CPU, namer
 
 EVERY = "pmi record -e cycles:u --max-overhead 100"
 SCRIPT = f"""
+{ONE_CPU}
 for period in 1 2 3; do {EVERY} -c $period -o trace$period -- trace; done
 perf stat -x, -o beside -e instructions:u -- \\
     {EVERY} -c 20000 --window 500 --companion instructions:u -o windows -- phases

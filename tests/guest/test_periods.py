@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 from pytest import approx
-from support import symbols, usual_rate
+from support import ONE_CPU, symbols, usual_rate
 
 N = 10_000_000
 #: Each way to choose periods. All but the last two take every overflow, also in a KVM guest,
@@ -25,9 +25,7 @@ MODES = {
 @pytest.fixture(scope="module")
 def run(guest, delivery):
     record = "pmi record -e cycles:u {1} -o {0} -- loop {2}"
-    # Under --exact each vCPU counts the instructions of all, so keep everything on the last one.
-    script = ["taskset -p -c $(($(nproc) - 1)) $(sh -c 'echo $PPID') >/dev/null"]
-    script += [record.format(name, flags, N) for name, flags in MODES.items()]
+    script = [ONE_CPU, *(record.format(name, flags, N) for name, flags in MODES.items())]
     script += [
         f"perf stat -x, -o counted -e cycles:u -- loop {N}",
         # Long enough for the governor's first two milliseconds not to matter.
@@ -133,5 +131,7 @@ def test_times_and_sequence_numbers_rise(run):
         assert a["time"] < b["time"] and a["sequence"] < b["sequence"]
 
 
-def test_perfs_rate_limit_is_left_alone(run):
+def test_perfs_rate_limit_is_left_alone(run, request):
+    if "perf-cloud" in request.node.name:
+        pytest.skip("arm-pmu times its own handler, whose trapped accesses lower the limit")
     assert int(run.text("rate-limit")) == 100_000
