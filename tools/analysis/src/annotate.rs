@@ -11,8 +11,9 @@ use anyhow::{bail, Context, Result};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
-use crate::profile::{Detail, Frame, Location, Profile};
+use crate::profile::{Detail, Frame, Location, Place, Profile};
 use crate::report::{is_function, Selection};
+use crate::symbols::kcore::LiveFunction;
 use crate::symbols::{demangle, instruction_words, map_path, Binary, Table};
 
 /// Of a function that is longer, only the instructions with samples are listed.
@@ -93,6 +94,9 @@ pub struct Annotation {
     pub missing_code: Option<String>,
 }
 
+/// Each instruction's text, by address.
+type Listing = BTreeMap<u64, Option<String>>;
+
 struct Candidate {
     frame: Frame,
     location: Location,
@@ -113,9 +117,14 @@ impl Annotation {
         let found = choose(profile, selection, name)?;
         let binary = profile.binary_at(found.location).map(|(binary, _)| binary);
         let start = found.frame.start.unwrap_or_default();
-        let listing = match &binary {
-            Some(binary) => disassemble(binary, start),
-            None => Err(anyhow::anyhow!("its file is not at hand")),
+        let listing = match (&binary, found.location.place) {
+            (Some(binary), _) => disassemble(binary, start),
+            (None, Place::Kernel(Some(part))) => profile
+                .names
+                .kernel
+                .live(part, start)
+                .and_then(disassemble_live),
+            (None, _) => Err(anyhow::anyhow!("its file is not at hand")),
         };
         let missing_code = listing.as_ref().err().map(|error| format!("{error:#}"));
         let mut texts = listing.unwrap_or_default();
@@ -215,7 +224,7 @@ fn source_frames(binary: &Binary, address: u64) -> (Option<Position>, Option<Rc<
     (position, inlined.map(|name| demangle(name).into()))
 }
 
-fn disassemble(binary: &Binary, start: u64) -> Result<BTreeMap<u64, Option<String>>> {
+fn disassemble(binary: &Binary, start: u64) -> Result<Listing> {
     let extent = binary.function(start).context("its file lacks it")?;
     if !binary.elf.is_arm64 {
         bail!("it is not 64-bit Arm code");
@@ -227,9 +236,24 @@ fn disassemble(binary: &Binary, start: u64) -> Result<BTreeMap<u64, Option<Strin
         .elf
         .code(&extent)
         .context("the file holds no code there")?;
-    let words = extent.step_by(4).zip(instruction_words(code));
-    let texts = words.map(|(address, word)| (address, Some(spell(word, address, &binary.symbols))));
-    Ok(texts.collect())
+    Ok(listing(extent.start, code, &binary.symbols))
+}
+
+fn disassemble_live(function: LiveFunction) -> Result<Listing> {
+    if !cfg!(target_arch = "aarch64") {
+        bail!("the kernel here is not 64-bit Arm code");
+    }
+    Ok(listing(
+        function.extent.start,
+        &function.code()?,
+        &function.symbols,
+    ))
+}
+
+fn listing(start: u64, code: &[u8], symbols: &Table) -> Listing {
+    let words = (start..=u64::MAX).step_by(4).zip(instruction_words(code));
+    let texts = words.map(|(address, word)| (address, Some(spell(word, address, symbols))));
+    texts.collect()
 }
 
 /// The decoder prints targets as distances; an address and a name are easier to follow.

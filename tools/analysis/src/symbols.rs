@@ -12,6 +12,7 @@ mod elf;
 mod go;
 mod guests;
 mod kallsyms;
+pub(crate) mod kcore;
 pub(crate) mod kernel;
 mod names;
 mod plt;

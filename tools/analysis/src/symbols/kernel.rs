@@ -12,6 +12,7 @@ use pmi_recording::{BuildId, KernelSymbols};
 use super::binary::Binary;
 use super::elf::Elf;
 use super::kallsyms;
+use super::kcore::LiveFunction;
 use super::search::Finder;
 use super::table::{Symbol, Table};
 
@@ -122,6 +123,13 @@ impl Kernel {
         symbols
             .iter()
             .find(|symbol| symbol.is_global() && !symbol.name.starts_with('_'))
+    }
+
+    /// The function at `address`, if the kernel that runs here is the recorded one.
+    pub fn live(&self, id: KernelId, address: u64) -> Result<LiveFunction> {
+        let part = &self.parts[id.0 as usize];
+        let function = part.table().find(address).context("it has no name")?;
+        LiveFunction::find(&part.recorded, function)
     }
 
     pub fn in_vmlinux(&self, id: KernelId, address: u64) -> Option<(Rc<Binary>, u64)> {

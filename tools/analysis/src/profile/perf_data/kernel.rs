@@ -10,7 +10,7 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use pmi_recording::{parse_kallsyms, BuildId, KernelSymbols, Mmap};
 
-use crate::symbols::Sources;
+use crate::symbols::{kcore, Sources};
 
 /// The path of the image's mapping is this, and then the symbol whose address is its offset.
 const IMAGE: &str = "[kernel.kallsyms]";
@@ -26,9 +26,7 @@ pub(super) struct KernelText {
 
 /// The running kernel's symbols if it is that build, or else the copy in perf's cache.
 fn kallsyms_of(id: &BuildId) -> Option<String> {
-    let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
-    let is_running = notes.windows(id.0.len().max(1)).any(|bytes| bytes == id.0);
-    let running = is_running.then(|| "/proc/kallsyms".into());
+    let running = kcore::is_running(None, id).then(|| "/proc/kallsyms".into());
     let cached = env::var_os("HOME")
         .map(|home| Path::new(&home).join(format!(".debug/{IMAGE}/{id}/kallsyms")));
     let mut texts = running
