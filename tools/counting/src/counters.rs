@@ -20,6 +20,9 @@ use crate::{plan, trial, Machine, Scope, Subject};
 /// The label of CPUs that have no PMU.
 const NO_CLUSTER: &str = "no PMU";
 
+/// How often to try for a moment in which the targets start no thread.
+const ATTEMPTS: usize = 8;
+
 /// What to count.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -129,6 +132,18 @@ impl Counters {
     /// Opens the counters. Those of a command start at its exec, and the others at [`Self::start`].
     pub fn open(machine: &Machine, request: &Request) -> Result<Self> {
         raise_file_limit();
+        // A thread that starts meanwhile may or may not inherit counters, and nothing tells which.
+        // Giving it its own could count it twice, so start afresh.
+        for _ in 1..ATTEMPTS {
+            let counters = Self::attach(machine, request)?;
+            if counters.late_threads == 0 {
+                return Ok(counters);
+            }
+        }
+        Self::attach(machine, request)
+    }
+
+    fn attach(machine: &Machine, request: &Request) -> Result<Self> {
         let parts = divide(machine, request)?;
         let mut counters = Self {
             blank: Vec::new(),
