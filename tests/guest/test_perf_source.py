@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""pmi record and top through perf events: without the module, the privilege or a PMU."""
+"""All that goes through perf events, on Debian's kernel: also without the module or privilege."""
 
 import json
+from collections import Counter
 
 import pytest
 from pytest import approx
@@ -42,6 +43,19 @@ record thread -e cycles:u -t $one sleep 0.1
 as_user stranger "pmi record -o stranger.data -p $one sleep 0.1"
 kill $one $two
 
+record off-blind --off-cpu sleep 2.5
+mount -t tracefs none /sys/kernel/tracing
+record off-module --off-cpu waits 120
+record off-wide --off-cpu -a waits 60
+sleep 100 & sleeper=$!
+record off-attached --off-cpu -p $sleeper -D 100 --rotate 0.25 sleep 0.6
+kill $sleeper
+record off-lossy --off-cpu -m 1 sh -c 'kill -STOP $PPID; waits 40; kill -CONT $PPID; sleep 0.1'
+record zeroes dd if=/dev/zero of=/dev/null bs=64k count=200
+attempt live pmi annotate --json -i zeroes.data __arch_clear_user
+chmod a+r zeroes.data
+as_user locked 'pmi annotate -i zeroes.data __arch_clear_user'
+
 as_user user 'pmi record -o user.data sh work'
 as_user wide 'pmi record -a -o wide.data true'
 as_user top 'loop 100000000000 & pmi top --json -n 1 -d 0.2; kill $!'
@@ -51,6 +65,9 @@ as_user pool 'crowd 20 >pool & until [ -e ready ]; do sleep 0.01; done
 
 rmmod pmi_samples
 record unloaded sh work
+as_user bare 'pmi record -g -o bare.data sh work'
+record off-unloaded --off-cpu waits 120
+as_user off-user 'pmi record --off-cpu -o off-user.data waits 120'
 echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent
 echo 1000 >/proc/sys/kernel/perf_event_max_sample_rate
 record limited -e cycles:u loop {20 * M}
@@ -60,7 +77,7 @@ record throttled -e cycles:u -c 50000 loop {100 * M}
 
 @pytest.fixture(scope="module")
 def run(guest):
-    return guest(SCRIPT, exact=True, timeout=600)
+    return guest(SCRIPT, kernel="debian", exact=True, timeout=600)
 
 
 def shares(run, name, *options):
@@ -72,7 +89,9 @@ def weight(samples):
     return sum(sample["period"] for sample in samples)
 
 
-@pytest.mark.parametrize(("name", "hint"), [("user", "with sudo"), ("unloaded", "modprobe")])
+@pytest.mark.parametrize(
+    ("name", "hint"), [("user", "with sudo"), ("unloaded", "modprobe"), ("bare", "modprobe")]
+)
 def test_without_the_privilege_or_the_module_the_shares_are_the_modules(run, name, hint):
     attempt, ours = run.attempt(name), shares(run, f"{name}.data")
     assert attempt.status == 0 and attempt.stderr.count("\n") == 2 and hint in attempt.stderr
@@ -80,7 +99,7 @@ def test_without_the_privilege_or_the_module_the_shares_are_the_modules(run, nam
     assert len(modules) >= 2 and {key: ours[key] for key in modules} == approx(modules, abs=2)
     metadata = run.dump(f"{name}.data").records[0]
     assert metadata["source"] == "perf"
-    assert metadata["events"][0]["name"] == {"user": "cycles:u", "unloaded": "cycles"}[name]
+    assert metadata["events"][0]["name"] == ("cycles" if name == "unloaded" else "cycles:u")
 
 
 def test_a_fixed_period_gives_each_due_sample_and_no_made_up_skid(run):
@@ -118,7 +137,7 @@ def test_the_module_and_perf_events_fill_one_recording(run):
 
 
 def test_every_fault_and_switch_is_a_sample_by_default(run):
-    counted = int(run.text("faults.csv").strip().splitlines()[-1].split(",")[0])
+    counted = run.perf_count("faults.csv")
     samples = run.dump("faults.data").samples
     assert len(samples) == weight(samples) == approx(counted, abs=5) and counted > 20
     assert len(run.dump("switches.data").samples) >= 10
@@ -175,6 +194,105 @@ def test_top_shows_an_ordinary_user_their_own_processes(run):
 )
 def test_a_refusal_names_its_cause(run, name, words):
     assert run.attempt(name).status == 1 and words in run.attempt(name).stderr
+
+
+def test_the_running_kernels_code_is_annotated(run):
+    instructions = run.json("live.out")["instructions"]
+    assert all(row["text"] for row in instructions) and "ret" in [r["text"] for r in instructions]
+    hot = [row["text"] for row in instructions if row["percent"] > 10]
+    assert any(text.startswith("sttr xzr") for text in hot), hot
+    assert "/proc/kcore takes sudo" in run.attempt("locked").stderr
+
+
+def times(run, name, *options):
+    """Nanoseconds by thread and state."""
+    command = ["report", "--json", "--by", "tid,state", "-i", run / f"{name}.data", *options]
+    found = {}
+    for row in json.loads(pmi(*command).stdout)["rows"]:
+        found.setdefault(row["tid"], Counter())[row["state"]] = row["weight"]
+    return found
+
+
+def workers(run, name):
+    """By name: the id, and the life, running time and waiting time that the kernel gave."""
+    lines = map(str.split, run.attempt(name).stdout.splitlines())
+    return {name: tuple(map(int, (tid, *rest))) for tid, name, *rest in lines}
+
+
+def under(run, name, function, *options):
+    """The nanoseconds of the folded stacks that have `function`."""
+    command = ["export", "-f", "folded", "--sysroot", run.root, "-i", run / f"{name}.data"]
+    lines = (line.rsplit(" ", 1) for line in pmi(*command, *options).stdout.splitlines())
+    return sum(int(weight) for stack, weight in lines if function in stack.split(";"))
+
+
+@pytest.mark.parametrize("name", ["off-module", "off-unloaded", "off-user", "off-wide"])
+def test_running_and_blocked_time_add_up_to_each_threads_life(run, name):
+    ours, threads = times(run, name), workers(run, name)
+    assert len(threads) == 4 and 0 not in ours
+    for tid, life, ran, waited in threads.values():
+        assert ours[tid].total() == approx(life, rel=0.02)
+        assert ours[tid]["running"] == approx(ran, abs=life * 0.02)
+        # An ordinary user sees no wake-ups, but the spinner has none.
+        if name != "off-user" or tid == threads["spinner"][0]:
+            assert ours[tid]["waiting"] == approx(waited, abs=life * 0.02)
+
+
+@pytest.mark.parametrize("name", ["off-module", "off-unloaded"])
+def test_wall_clock_time_lands_in_the_right_stacks(run, name):
+    ours, threads = times(run, name), workers(run, name)
+    assert run.dump(f"{name}.data").summary["lost"] == 0
+    tid, life, *_ = threads["spinner"]
+    assert under(run, name, "spin", "--tid", tid) == approx(life, rel=0.1)
+    short, long = (under(run, name, f, "--state", "asleep") for f in ("short_nap", "long_nap"))
+    assert long == approx(3 * short, rel=0.02)
+    assert short + long == approx(ours[threads["sleeper"][0]]["asleep"], rel=0.02)
+    blocked = sum(ours[threads[side][0]]["asleep"] for side in ("left", "right"))
+    assert under(run, name, "take_lock", "--state", "asleep") == approx(blocked, rel=0.02)
+    assert blocked > life / 4
+
+
+def test_a_blocked_row_names_the_cause_and_not_the_scheduler(run):
+    assert (
+        next(iter(shares(run, "off-module.data", "--state", "waiting", "-c", "spinner"))) == "burn"
+    )
+    for comm, word in (("sleeper", "nanosleep"), ("left", "futex")):
+        assert word in next(iter(shares(run, "off-module.data", "--state", "asleep", "-c", comm)))
+
+
+def test_what_could_not_be_seen_is_said_and_not_guessed(run):
+    def header(name):
+        return pmi("report", "-i", run / f"{name}.data").stdout.split("\n\n")[0]
+
+    assert list(shares(run, "off-user.data", "--by", "symbol", "--state", "asleep")) == [
+        "[no stack]"
+    ]
+    assert "[no stack]" in header("off-user") and "tracefs" in header("off-blind")
+    assert "sudo" not in header("off-module")
+
+
+def test_a_long_sleep_is_written_as_it_goes_on_and_is_cut_by_time(run):
+    ((_, whole),) = times(run, "off-blind").items()
+    assert whole["asleep"] == approx(2500 * M, rel=0.02)
+    assert (
+        sum(s["counts"].get("asleep", 0) > 100 * M for s in run.dump("off-blind.data").samples) == 3
+    )
+    ((_, part),) = times(run, "off-blind", "--time", "30%-50%").items()
+    assert part == {"asleep": approx(whole.total() / 5, rel=0.01)}
+
+
+def test_a_thread_that_sleeps_throughout_is_in_every_file_after_the_delay(run):
+    ((_, whole),) = times(run, "off-attached").items()
+    assert whole == {"asleep": approx(500 * M, rel=0.1)}
+    first = run.dump("off-attached.data.000001").samples
+    assert sum(sample["counts"]["asleep"] for sample in first) == approx(150 * M, rel=0.1)
+
+
+def test_time_around_lost_switches_is_unknown(run):
+    assert run.dump("off-lossy.data").summary["lost"] > 10
+    ours = times(run, "off-lossy")
+    for tid, life, *_ in workers(run, "off-lossy").values():
+        assert life / 2 < ours[tid]["unknown"] < life + 50 * M
 
 
 def test_without_a_pmu_time_is_sampled_and_the_kernels_events_are_counted(guest):

@@ -18,8 +18,10 @@ mod stacks;
 pub(crate) mod timeline;
 mod times;
 mod vm;
+mod wall_clock;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -53,7 +55,7 @@ pub struct Profile {
     pub(crate) entries: Vec<Entry>,
     pub(crate) timeline: Vec<Tick>,
     keeps_timeline: bool,
-    /// The times whose samples count, if not all do.
+    /// The times whose samples count, if not all do. They are in order of their starts.
     spans: Option<Vec<RangeInclusive<u64>>>,
     /// From a sample's raw words to its entry.
     index: FxHashMap<Box<[u64]>, u32>,
@@ -61,6 +63,8 @@ pub struct Profile {
     /// By CPU.
     last_process: Vec<Option<ProcessId>>,
     vms: FxHashMap<ProcessId, Rc<Vm>>,
+    /// With context switches: how long each thread ran, until that is shared among its samples.
+    running: BTreeMap<(ProcessId, u32), (Context, u64)>,
 }
 
 impl Profile {
@@ -81,6 +85,7 @@ impl Profile {
             key: Vec::new(),
             last_process: Vec::new(),
             vms: FxHashMap::default(),
+            running: BTreeMap::new(),
         })
     }
 

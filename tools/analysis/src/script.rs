@@ -41,6 +41,8 @@ pub struct Sample {
     pub cpu: Option<u32>,
     /// Such as `user` or `guest-kernel`.
     pub mode: &'static str,
+    /// Such as `running` or `asleep`.
+    pub state: &'static str,
     /// Innermost first, and never empty.
     pub frames: Vec<Frame>,
 }
@@ -93,6 +95,7 @@ fn describe(profile: &Profile, selection: &Selection, entry: &Entry) -> Sample {
         tid: Some(context.tid).filter(|&tid| tid != u32::MAX),
         cpu: profile.about.cpu(context.cpu),
         mode: context.mode.name(),
+        state: context.state.name(),
         frames,
     }
 }

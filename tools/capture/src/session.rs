@@ -230,6 +230,9 @@ impl Session {
     /// Without [`Options::first_part`].
     pub fn cut(&mut self, sink: &mut dyn Sink) -> Result<Totals> {
         self.observer.look_around();
+        for producer in &mut self.producers {
+            producer.source.hold_nothing_back();
+        }
         self.drain(sink)?;
         self.observer.conclude(sink)?;
         // A running source's accounts are ahead of what was drained, so the records must tell.

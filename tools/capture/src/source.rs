@@ -7,5 +7,5 @@ mod perf;
 mod producer;
 
 pub use device::DeviceSource;
-pub use perf::{highest_rate, PerfRequest, PerfSource};
+pub use perf::{highest_rate, PerfRequest, PerfSource, SwitchSource};
 pub use producer::{Batch, Source};

@@ -9,6 +9,7 @@ mod chunk;
 mod error;
 mod kernel;
 mod metadata;
+mod off_cpu;
 mod reader;
 pub mod series;
 mod sideband;
@@ -20,6 +21,7 @@ pub use bytes::Bytes;
 pub use error::{Error, Result};
 pub use kernel::{parse_kallsyms, KernelSymbol, KernelSymbols};
 pub use metadata::{Cluster, Event, Metadata, Role};
+pub use off_cpu::{OffCpu, State};
 pub use pmi_client::{Mode, Record, Records, Sample, StackEnd};
 pub use reader::{Context, Item, Reader, Summary};
 pub use sideband::{

@@ -9,7 +9,7 @@ use pmi_client::{Config, Delivery};
 use pmi_events::{Catalog, KernelEvent, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::Text;
+use crate::{OffCpu, State, Text};
 
 /// The first thing in a recording. A raw stream leaves unknown what the device does not say.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,9 @@ pub struct Metadata {
     pub stack_depth: Option<u32>,
     /// The length of a window, in the first event's events.
     pub window: Option<u32>,
+    /// With `record --off-cpu`: how to read the context switches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub off_cpu: Option<OffCpu>,
     /// The share of a CPU that sampling was allowed, in percent.
     pub max_overhead: Option<u32>,
     /// Bytes in each CPU's ring.
@@ -95,6 +98,14 @@ impl Metadata {
         self.events
             .iter()
             .filter(|event| event.role != Role::Sampled)
+    }
+
+    /// What each of a sample's `counts` is of: the companions, or with `off_cpu` the states.
+    pub fn count_names(&self) -> Vec<&str> {
+        match self.off_cpu {
+            Some(_) => State::ALL.map(State::name).into(),
+            None => self.companions().map(|event| &*event.name).collect(),
+        }
     }
 
     /// Where `Sample::counts` has the guest's part of the first event, after `record --guest`.

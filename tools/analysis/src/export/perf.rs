@@ -143,8 +143,10 @@ impl Bytes {
             0
         };
         let mut attr = Self::default();
-        attr.pair(TYPE_RAW, ATTR_SIZE as u32);
-        attr.words(&[event.code.into(), 1, SAMPLE_FIELDS | chains, 0, FLAGS]);
+        let (kind, config) =
+            (event.kernel).map_or((TYPE_RAW, event.code.into()), |it| (it.kind, it.config));
+        attr.pair(kind, ATTR_SIZE as u32);
+        attr.words(&[config, 1, SAMPLE_FIELDS | chains, 0, FLAGS]);
         self.padded(&attr.0, ATTR_SIZE)
     }
 }

@@ -18,9 +18,15 @@ pub fn pprof(profile: &Profile, selection: &Selection, out: impl Write) -> Resul
     let mut builder = Builder::default();
     builder.string("");
     let about = &profile.about;
-    let event = builder.value_type(&about.events[selection.event].name);
+    let event = &about.events[selection.event];
+    let unit = if event.is_clock() {
+        "nanoseconds"
+    } else {
+        "count"
+    };
+    let event = builder.value_type(&event.name, unit);
     let (samples, weight) = profile.totals(selection.event);
-    builder.file.sample_type = vec![builder.value_type("samples"), event];
+    builder.file.sample_type = vec![builder.value_type("samples", "count"), event];
     builder.file.period_type = Some(event);
     builder.file.period = weight / samples.max(1);
     builder.file.time_nanos = about.wall_time().unwrap_or(0);
@@ -73,10 +79,10 @@ impl Builder {
         index
     }
 
-    fn value_type(&mut self, name: &str) -> ValueType {
+    fn value_type(&mut self, name: &str, unit: &str) -> ValueType {
         ValueType {
             r#type: self.string(name),
-            unit: self.string("count"),
+            unit: self.string(unit),
         }
     }
 
@@ -90,6 +96,7 @@ impl Builder {
             ("comm", Some(&**machine.name(context.comm))),
             ("pid", pid.as_deref()),
             ("mode", Some(context.mode.name())),
+            ("state", profile.about.off_cpu.map(|_| context.state.name())),
             ("vm", profile.vm(context.process).map(|vm| &*vm.name)),
             ("cgroup", machine.cgroup(context.cgroup).map(|path| &**path)),
         ];

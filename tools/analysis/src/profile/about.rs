@@ -4,8 +4,8 @@
 
 use anyhow::{anyhow, Result};
 use pmi_client::StackEnd;
-use pmi_events::Catalog;
-use pmi_recording::{Event, Metadata, Role};
+use pmi_events::{Catalog, KernelEvent};
+use pmi_recording::{Event, Metadata, OffCpu, Role};
 
 use super::entry::Mode;
 use super::observed::Observed;
@@ -41,6 +41,8 @@ pub struct About {
     pub has_windows: bool,
     /// Whether a guest-only counter told every guest's sample from its host's.
     pub splits_guests: bool,
+    /// Whether it has threads' time off their CPUs too. Its one event is then `wall-clock`.
+    pub off_cpu: Option<OffCpu>,
     pub(crate) metadata: Metadata,
     pub(crate) companions: Vec<Event>,
     pub(crate) guest_count_index: Option<usize>,
@@ -65,8 +67,18 @@ impl About {
             .events
             .iter()
             .filter(|event| event.role == Role::Sampled);
+        let wall_clock = |_| Event {
+            name: "wall-clock".into(),
+            code: NO_CODE,
+            kernel: Some(KernelEvent::TASK_CLOCK),
+            ..Event::default()
+        };
         Self {
-            events: sampled.cloned().collect(),
+            events: match metadata.off_cpu {
+                Some(_) => sampled.take(1).map(wall_clock).collect(),
+                None => sampled.cloned().collect(),
+            },
+            off_cpu: metadata.off_cpu,
             companions: metadata.companions().cloned().collect(),
             has_stacks: metadata.stack_depth.is_some(),
             has_windows: metadata.window.is_some(),
@@ -104,6 +116,28 @@ impl About {
     /// A sample's CPU. perf leaves it out unless it samples whole CPUs.
     pub(crate) fn cpu(&self, cpu: u16) -> Option<u32> {
         (!self.lacks_cpus).then_some(cpu.into())
+    }
+
+    /// What a recording with context switches could not see, and how to see it.
+    pub fn blind_spots(&self) -> Vec<&'static str> {
+        let Some(OffCpu { event, wakeups }) = self.off_cpu else {
+            return Vec::new();
+        };
+        let switches = self.metadata.events.get(event);
+        let spots = [
+            (
+                switches.is_some_and(|event| event.exclude_kernel),
+                "Where threads blocked is under [no stack], and their time in the kernel under \
+                 [not sampled]; record with sudo for both.",
+            ),
+            (
+                !wakeups,
+                "A woken thread counts as asleep until it runs; to see wake-ups, record with sudo \
+                 and with tracefs on /sys/kernel/tracing.",
+            ),
+        ];
+        let found = spots.into_iter().filter(|spot| spot.0);
+        found.map(|spot| spot.1).collect()
     }
 
     /// The most frames that a stack could have.

@@ -3,7 +3,7 @@
 //! Adds a sample to the entry for its stack.
 
 use pmi_processes::{Layout, ProcessId};
-use pmi_recording::Sample;
+use pmi_recording::{Sample, State};
 
 use super::entry::{Context, Entry, Link, Location, Mode, Place, Tick, Window};
 use super::observed::Observed;
@@ -11,10 +11,27 @@ use super::Profile;
 
 impl Profile {
     pub(super) fn add(&mut self, sample: &Sample) {
-        if sample.event < self.about.events.len() {
+        // Only threads have a wall clock, and the idle task is none.
+        let is_idle = self.about.off_cpu.is_some() && sample.tid == Some(0);
+        if sample.event < self.about.events.len() && !is_idle {
             let process = self.machine.process_at(sample.pid, sample.time);
             let guest_part = self.guest_part(sample, process);
             self.count(&sample.into(), process, guest_part);
+        }
+    }
+
+    pub(super) fn context<W>(&mut self, sample: &Observed<W>, process: ProcessId) -> Context {
+        let tid = sample.tid.unwrap_or(u32::MAX);
+        Context {
+            event: sample.event,
+            mode: sample.mode,
+            state: sample.state,
+            cpu: sample.cpu,
+            process,
+            tid,
+            comm: self.machine.comm_at(sample.pid, tid, sample.time),
+            cgroup: sample.cgroup,
+            vmid: sample.vmid,
         }
     }
 
@@ -37,31 +54,21 @@ impl Profile {
         }
         self.about.add(sample);
         let (in_guests, predecessor) = guest_part;
-        let tid = sample.tid.unwrap_or(u32::MAX);
-        let context = Context {
-            event: sample.event,
-            mode: sample.mode,
-            cpu: sample.cpu,
-            process,
-            tid,
-            comm: self.machine.comm_at(sample.pid, tid, sample.time),
-            cgroup: sample.cgroup,
-            vmid: sample.vmid,
-        };
+        let context = self.context(sample, process);
         let layout = self.machine.layout_at(process, sample.time);
 
         // The key is made of raw words, so a sample that was seen before needs no look-up of names.
         let pair = |high: u32, low: u32| (u64::from(high) << 32) | u64::from(low);
         let shape = [
             sample.event,
-            sample.mode as u8,
+            ((sample.state as u8) << 4) | sample.mode as u8,
             sample.cut.is_some().into(),
             sample.window.is_some().into(),
         ];
         self.key.clear();
         self.key.extend([
             sample.pc,
-            pair(process.0, tid),
+            pair(process.0, context.tid),
             pair(context.comm.0, sample.cgroup.unwrap_or(0)),
             pair(
                 layout.changes() as u32,
@@ -132,6 +139,10 @@ impl Profile {
             address,
         };
         let own = |address| match context.mode {
+            _ if address == 0 && context.state != State::Running => Location {
+                place: Place::NoStack,
+                address,
+            },
             Mode::User => user(address),
             Mode::Kernel => kernel(address),
             Mode::GuestOrEntry => Location {

@@ -3,6 +3,7 @@
 //! What a profile is made of: stacks of addresses, and who ran them.
 
 use pmi_processes::{MappingId, NameId, ProcessId};
+use pmi_recording::State;
 
 use crate::symbols::kernel::KernelId;
 
@@ -19,12 +20,13 @@ pub(crate) enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
+        use pmi_recording::Mode as Sampled;
         match self {
-            Self::User => "user",
-            Self::Kernel => "kernel",
-            Self::GuestUser => "guest-user",
-            Self::GuestKernel => "guest-kernel",
-            Self::GuestOrEntry => "guest-or-entry",
+            Self::User => Sampled::User.name(),
+            Self::Kernel => Sampled::Kernel.name(),
+            Self::GuestUser => Sampled::GuestUser.name(),
+            Self::GuestKernel => Sampled::GuestKernel.name(),
+            Self::GuestOrEntry => Sampled::GuestOrEntry.name(),
             Self::Guest => "guest",
         }
     }
@@ -61,6 +63,10 @@ pub(crate) enum Place {
     GuestOrEntry,
     /// Stands for the callers that a stack lacks because it was cut.
     Truncated,
+    /// Wherever a thread left its CPU, if that was not seen.
+    NoStack,
+    /// Wherever a thread ran for the time that its samples do not cover.
+    NotSampled,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -74,6 +80,7 @@ pub(crate) struct Location {
 pub(crate) struct Context {
     pub event: u8,
     pub mode: Mode,
+    pub state: State,
     pub cpu: u16,
     pub process: ProcessId,
     pub tid: u32,

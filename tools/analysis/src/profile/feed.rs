@@ -6,10 +6,12 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{ensure, Context, Result};
-use pmi_recording::{Binary, KernelSymbols, Reader, Record, Records, Sideband, Sink, Totals};
+use pmi_recording::{
+    Binary, KernelSymbols, Reader, Record, Records, Sample, Sideband, Sink, Totals,
+};
 
 use super::options::Options;
-use super::Profile;
+use super::{wall_clock, Profile};
 use crate::symbols::Problem;
 
 impl Profile {
@@ -28,10 +30,18 @@ impl Profile {
             cannot_read()
         );
         profile.keeps_timeline = options.timeline;
-        profile.spans = options.times.map(|times| {
+        let switches = profile.about.off_cpu.map(|off_cpu| off_cpu.event);
+        let list = |see: &mut dyn FnMut(u64)| {
+            let visit = |sample: &Sample| {
+                see(sample.time);
+                if Some(sample.event) == switches {
+                    see(wall_clock::start_of(sample));
+                }
+            };
             // Damage ends this pass early, and the next one reports it.
-            times.resolve(|see| drop(reader.samples(|_| {}, |sample| see(sample.time))))
-        });
+            drop(reader.samples(|_| {}, visit));
+        };
+        profile.spans = options.times.map(|times| times.resolve(list));
         context
             .sideband
             .iter()
@@ -46,7 +56,10 @@ impl Profile {
         let size = reader.size().unwrap_or(0);
         let outcome = reader.samples(
             |offset| progress(offset, size),
-            |sample| profile.add(sample),
+            |sample| match Some(sample.event) == switches {
+                true => profile.add_switch(sample),
+                false => profile.add(sample),
+            },
         );
         let summary = reader.summary();
         profile.account(&summary.totals);

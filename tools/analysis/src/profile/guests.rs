@@ -176,7 +176,7 @@ impl Profile {
         }
     }
 
-    fn add_unsampled(&mut self, context: Context, place: Place, weight: u64) {
+    pub(super) fn add_unsampled(&mut self, context: Context, place: Place, weight: u64) {
         if weight > 0 {
             let stack = Box::new([Location { place, address: 0 }]);
             self.entries.push(Entry {
@@ -188,7 +188,7 @@ impl Profile {
 }
 
 /// Divides `total` in proportion to `weights`, so that the parts add up to it exactly.
-fn apportion(total: u64, weights: &[u64]) -> impl Iterator<Item = u64> + '_ {
+pub(super) fn apportion(total: u64, weights: &[u64]) -> impl Iterator<Item = u64> + '_ {
     let sum = u128::from(weights.iter().sum::<u64>().max(1));
     let (mut passed, mut given) = (0, 0);
     weights.iter().map(move |&weight| {

@@ -47,7 +47,9 @@ impl Profile {
             | Place::WorldSwitch
             | Place::UnsampledGuest
             | Place::GuestOrEntry
-            | Place::Truncated => None,
+            | Place::Truncated
+            | Place::NoStack
+            | Place::NotSampled => None,
         }
     }
 
@@ -65,6 +67,8 @@ impl Profile {
             Place::WorldSwitch => marker("[entering and leaving guests]", kernel::IMAGE),
             Place::GuestOrEntry => marker("[guest or entry]", "[guest or entry]"),
             Place::Truncated => marker("[truncated]", UNKNOWN),
+            Place::NoStack => marker("[no stack]", UNKNOWN),
+            Place::NotSampled => marker("[not sampled]", UNKNOWN),
             Place::UnsampledGuest => marker("[guest]", "[guest]"),
         };
         if let Some((binary, address)) = self.binary_at(location) {

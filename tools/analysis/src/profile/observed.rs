@@ -3,7 +3,7 @@
 //! One sample, whichever recorder took it.
 
 use pmi_client::{StackEnd, Words};
-use pmi_recording::Sample;
+use pmi_recording::{Sample, State};
 
 use super::entry::Mode;
 
@@ -11,6 +11,7 @@ use super::entry::Mode;
 pub(super) struct Observed<W> {
     pub event: u8,
     pub mode: Mode,
+    pub state: State,
     pub cpu: u16,
     pub time: u64,
     pub pc: u64,
@@ -39,6 +40,7 @@ impl<'a> From<&Sample<'a>> for Observed<Words<'a>> {
         Self {
             event: sample.event as u8,
             mode: sample.mode.into(),
+            state: State::Running,
             cpu: sample.cpu as u16,
             time: sample.time,
             pc: sample.pc,

@@ -37,6 +37,9 @@ impl Profile {
 
     fn finish(mut self) -> Result<Self> {
         self.settle();
+        if self.about.off_cpu.is_some() {
+            self.settle_wall_clock();
+        }
         self.check_guest_symbols()?;
         Ok(self)
     }

@@ -21,11 +21,20 @@ enum Spans {
 }
 
 impl Times {
-    /// For percentages it calls `list`, which is to pass each sample's time to its argument.
-    pub(super) fn resolve(
-        &self,
-        list: impl FnOnce(&mut dyn FnMut(u64)),
-    ) -> Vec<RangeInclusive<u64>> {
+    /// Whether [`Times::resolve`] needs the samples' times.
+    pub fn is_relative(&self) -> bool {
+        matches!(self.0, Spans::Percent(_))
+    }
+
+    /// The spans in nanoseconds, in order. For percentages it calls `list`, which is to pass each
+    /// sample's time to its argument.
+    pub fn resolve(&self, list: impl FnOnce(&mut dyn FnMut(u64))) -> Vec<RangeInclusive<u64>> {
+        let mut spans = self.unordered(list);
+        spans.sort_by_key(|span| *span.start());
+        spans
+    }
+
+    fn unordered(&self, list: impl FnOnce(&mut dyn FnMut(u64))) -> Vec<RangeInclusive<u64>> {
         let percentages = match &self.0 {
             Spans::Clock(spans) => return spans.clone(),
             Spans::Percent(spans) => spans,

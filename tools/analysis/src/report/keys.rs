@@ -39,9 +39,11 @@ pub enum Key {
     Cgroup,
     /// The thread.
     Tid,
+    /// Running, waiting for a CPU, or asleep.
+    State,
 }
 
-const NAMES: [(Key, &str); 12] = [
+const NAMES: [(Key, &str); 13] = [
     (Key::Symbol, "symbol"),
     (Key::Line, "line"),
     (Key::Address, "address"),
@@ -54,6 +56,7 @@ const NAMES: [(Key, &str); 12] = [
     (Key::Vm, "vm"),
     (Key::Cgroup, "cgroup"),
     (Key::Tid, "tid"),
+    (Key::State, "state"),
 ];
 
 impl Key {
@@ -87,6 +90,7 @@ impl Key {
                 text(cluster.map(|cluster| cluster.name.as_str().into()).as_ref())
             }
             Self::Mode => Value::Text(context.mode.name().into()),
+            Self::State => Value::Text(context.state.name().into()),
             Self::Vm => Value::Vm(profile.vm(context.process).cloned()),
             Self::Cgroup => text(profile.machine.cgroup(context.cgroup)),
         }
@@ -179,6 +183,7 @@ impl Filter {
                 text.eq_ignore_ascii_case(wanted)
                     || (is_guest && wanted.eq_ignore_ascii_case("guest"))
             }
+            (Key::State, _) => text.eq_ignore_ascii_case(wanted),
             (Key::Cgroup, _) => is_within(&text, wanted),
             (_, Value::Vm(Some(vm))) => vm.is_called(wanted),
             (_, Value::Number(Some(number))) => wanted.trim().parse() == Ok(*number),

@@ -4,6 +4,7 @@
 
 mod convert;
 mod request;
+mod switches;
 
 use std::collections::HashMap;
 use std::io;
@@ -23,6 +24,7 @@ use crate::perf_support::{idle_event, LOST_FORMAT};
 use crate::{perf_records, Error, Result};
 use convert::Converter;
 pub use request::{highest_rate, PerfRequest};
+pub use switches::SwitchSource;
 
 struct Cpu {
     number: u32,
@@ -32,6 +34,24 @@ struct Cpu {
     /// The losses that have been reported.
     lost: u64,
     converted: Vec<u8>,
+}
+
+impl Cpu {
+    /// The losses since the last call, given those that the ring has `announced`.
+    fn new_losses(&mut self, announced: u64, is_stopped: bool) -> Result<u64> {
+        let mut new = announced;
+        // perf announces a loss only with the next sample, and after a stop none comes.
+        if is_stopped && *LOST_FORMAT != 0 {
+            let lost_by = |event: &Event| {
+                let mut words = [0; 2];
+                event.read(&mut words).map(|_| words[1])
+            };
+            let all: io::Result<u64> = self.events.iter().map(lost_by).sum();
+            new = all.map_err(Error::Perf)?.saturating_sub(self.lost);
+        }
+        self.lost += new;
+        Ok(new)
+    }
 }
 
 /// An event for each CPU and target thread, and a ring for each CPU.
@@ -253,17 +273,8 @@ impl Source for PerfSource {
                 self.converter
                     .convert(cpu.number, &record, &mut cpu.converted);
             }
-            // perf announces a loss only with the next sample, and after a stop none comes.
-            if self.is_stopped && *LOST_FORMAT != 0 {
-                let lost_by = |event: &Event| {
-                    let mut words = [0; 2];
-                    event.read(&mut words).map(|_| words[1])
-                };
-                let all: io::Result<u64> = cpu.events.iter().map(lost_by).sum();
-                new = all.map_err(Error::Perf)?.saturating_sub(cpu.lost);
-            }
+            let new = cpu.new_losses(new, self.is_stopped)?;
             if new > 0 {
-                cpu.lost += new;
                 self.converter
                     .lost(cpu.number, now(), new, &mut cpu.converted);
             }

@@ -29,6 +29,9 @@ pub trait Source {
     /// Whether it has stopped by itself, because its targets have exited.
     fn has_ended(&mut self) -> Result<bool>;
 
+    /// Says that a file ends with the next drain, which should also give what is only begun.
+    fn hold_nothing_back(&mut self) {}
+
     /// Calls `take` once with all that is waiting, and then frees it.
     fn drain(&mut self, take: &mut dyn FnMut(&[Batch]) -> Result<()>) -> Result<()>;
 

@@ -41,6 +41,10 @@ pub struct Args {
     #[arg(short = 'D', long, value_name = "MS", default_value_t = 0)]
     delay: u32,
 
+    /// Record wall-clock time for each stack, running or blocked; implies -g
+    #[arg(long, conflicts_with_all = ["companion", "guest", "window"])]
+    off_cpu: bool,
+
     /// Print nothing but errors
     #[arg(short, long)]
     quiet: bool,
@@ -107,7 +111,7 @@ fn record(args: &Args) -> Result<u8> {
     };
     let mut run = args
         .sampling
-        .launch_with(options, destination.is_stdout())?;
+        .launch_with(options, args.off_cpu, destination.is_stdout())?;
 
     let (mut writer, pending) = destination.begin(run.metadata())?;
     run.arm(&mut writer)?;
@@ -188,6 +192,12 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
         output::remark(format_args!("warning: {warning}"));
     }
 
+    if metadata
+        .off_cpu
+        .is_some_and(|it| metadata.events[it.event].exclude_kernel)
+    {
+        output::remark("with sudo, the time off a CPU would have its stacks");
+    }
     let files = destination.describe(metadata.part);
     let skid = session.mean_skid();
     let skid = skid.map_or("unknown".into(), |skid| format!("about {skid:.0}"));

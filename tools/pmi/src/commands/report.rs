@@ -31,7 +31,8 @@ use self::view::{distinct, Cut, View};
 use crate::ui::output;
 
 const KEYS: &str =
-    "Group by: symbol, line, address, dso, comm, pid, tid, cpu, cluster, mode, vm, cgroup";
+    "Group by: symbol, line, address, dso, comm, pid, tid, cpu, cluster, mode, state, \
+                    vm, cgroup [default: comm,dso,symbol, and state after `record --off-cpu`]";
 
 /// Show where the events of a recording went
 #[derive(clap::Args)]
@@ -46,7 +47,7 @@ pub struct Args {
         value_name = "KEY,...",
         value_delimiter = ','
     )]
-    #[arg(default_value = "comm,dso,symbol", help = KEYS)]
+    #[arg(help = KEYS)]
     by: Vec<Key>,
     /// Show each function's callers and callees, from `pmi record -g`; with `caller` or `callee`,
     /// the whole tree top-down or bottom-up, such as -g graph,0.5,caller
@@ -89,10 +90,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let keys = distinct(&args.by);
     let calls = args.call_graph.unwrap_or(Calls::None);
     ensure!(
-        calls != Calls::Neighbours || keys.iter().any(|key| key.is_of_code()),
+        calls != Calls::Neighbours
+            || args.by.is_empty()
+            || args.by.iter().any(|key| key.is_of_code()),
         "-g follows calls from code to code; add symbol to --by"
     );
     let is_on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
@@ -101,6 +103,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "the browser needs a terminal; leave out --tui"
     );
     let profile = args.symbols.open(&args.input, &args.filters, false)?;
+    let keys = match (&args.by[..], profile.about.off_cpu) {
+        ([], None) => vec![Key::Comm, Key::Dso, Key::Symbol],
+        ([], Some(_)) => vec![Key::Comm, Key::State, Key::Dso, Key::Symbol],
+        (given, _) => distinct(given),
+    };
     if calls != Calls::None && !profile.about.has_stacks {
         output::note("this recording has no stacks, so no callers; make one with `pmi record -g`");
     }

@@ -250,6 +250,7 @@ fn document(
         "tid": sample.tid,
         "cpu": sample.cpu,
         "mode": sample.mode,
+        "state": sample.state,
         "stack": frames.collect::<Vec<_>>(),
     })
 }

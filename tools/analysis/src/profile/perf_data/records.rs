@@ -143,6 +143,7 @@ impl Chains {
             _ => 1,
         });
         Some(Observed {
+            state: pmi_recording::State::Running,
             event,
             mode,
             cpu: sample.cpu.unwrap_or(0) as u16,

@@ -29,6 +29,8 @@ pub struct PerfRequest {
     pub threads: Vec<u32>,
     /// The folder of the cgroup to which samples are limited. It cannot go with processes.
     pub cgroup: Option<File>,
+    /// Also log each thread's switches, forks, execs and exit. A `SwitchSource` sets this.
+    pub logs_switches: bool,
 }
 
 fn sysctl(name: &str) -> Option<u32> {
@@ -83,6 +85,8 @@ impl PerfRequest {
             .map(|field| u64::from(field.1))
             .sum();
         attributes.sample_max_stack = depth.map_or(0, |depth| depth as u16 + 1);
+        // Recent kernels refuse an ordinary user any call chain that could have their frames.
+        attributes.set_exclude_callchain_kernel(spec.exclude_kernel.into());
         attributes.sample_regs_user = depth.map_or(0, |_| 1 << LINK_REGISTER);
         attributes.read_format = *LOST_FORMAT;
         attributes.__bindgen_anon_1.sample_period = self.period;
@@ -92,6 +96,12 @@ impl PerfRequest {
         attributes.set_disabled(1);
         attributes.set_enable_on_exec(self.config.on_exec.into());
         attributes.set_inherit((!self.config.pids.is_empty() && self.threads.is_empty()).into());
+        if self.logs_switches {
+            attributes.set_context_switch(1);
+            attributes.set_task(1);
+            attributes.set_comm(1);
+            attributes.set_sample_id_all(1);
+        }
         attributes
     }
 

@@ -78,15 +78,15 @@ fn end_name(end: StackEnd) -> Option<&'static str> {
 
 impl Json {
     pub(super) fn new(metadata: &Metadata) -> Self {
-        let quoted = |event: &pmi_recording::Event| printable_json(&json!(event.name).to_string());
+        let quoted = |name: &str| printable_json(&json!(name).to_string());
         Self {
-            events: metadata.events.iter().map(quoted).collect(),
+            events: metadata.events.iter().map(|it| quoted(&it.name)).collect(),
             is_modules: metadata
                 .events
                 .iter()
                 .map(|event| !event.through_perf)
                 .collect(),
-            companions: metadata.companions().map(quoted).collect(),
+            companions: metadata.count_names().into_iter().map(quoted).collect(),
         }
     }
 

@@ -46,10 +46,7 @@ impl Plain {
                 .iter()
                 .map(|event| printable(&event.name))
                 .collect(),
-            companions: metadata
-                .companions()
-                .map(|event| printable(&event.name))
-                .collect(),
+            companions: metadata.count_names().into_iter().map(printable).collect(),
         }
     }
 
@@ -146,6 +143,7 @@ impl Format for Plain {
         )?;
         for event in &metadata.events {
             let purpose = match event.role {
+                Role::Sampled if metadata.off_cpu.is_some() && event.period == 1 => "each".into(),
                 Role::Sampled if metadata.frequency => format!("{} Hz", event.period),
                 Role::Sampled => format!("period {}", event.period),
                 Role::Companion | Role::Guest => "companion".into(),

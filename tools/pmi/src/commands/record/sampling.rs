@@ -106,12 +106,17 @@ pub struct Sampling {
 impl Sampling {
     /// Prepares a live view. Nothing is sampled, and no command runs, before [`Run::start`].
     pub fn launch(&self) -> Result<Run> {
-        self.launch_with(Options::default(), false)
+        self.launch_with(Options::default(), false, false)
     }
 
     /// With `stdout_is_taken`, the command prints to standard error.
-    pub(super) fn launch_with(&self, options: Options, stdout_is_taken: bool) -> Result<Run> {
-        let mut config = self.config()?;
+    pub(super) fn launch_with(
+        &self,
+        options: Options,
+        off_cpu: bool,
+        stdout_is_taken: bool,
+    ) -> Result<Run> {
+        let mut config = self.config(off_cpu)?;
         let cgroup = self
             .cgroup
             .as_ref()
@@ -149,6 +154,7 @@ impl Sampling {
             threads,
             cgroup: folder.map(File::open).transpose()?,
             module_flag: self.module_flag(),
+            off_cpu,
             has_no_target: !has_target && held.is_none(),
         };
         let mut session = plan.open(wanted, options)?;
@@ -175,12 +181,19 @@ impl Sampling {
     }
 
     /// All of the request but its events, its cgroup and its command.
-    fn config(&self) -> Result<Config> {
+    fn config(&self, off_cpu: bool) -> Result<Config> {
+        ensure!(
+            !off_cpu
+                || (self.cpu.is_empty() && self.cgroup.is_none() && self.source != Source::Pcsr),
+            "--off-cpu follows threads wherever they go, so it takes none of -C, --cgroup and \
+             --source pcsr; record with -a, and give --cpu or --cgroup to `pmi report`"
+        );
         let mut config = Config::default();
         config.pcsr = self.source == Source::Pcsr;
         config.frequency = self.count.is_none() && !config.pcsr;
         config.jitter = self.jitter;
-        config.stacks = self.stacks || self.stack_depth.is_some() || self.call_graph.is_some();
+        config.stacks =
+            off_cpu || self.stacks || self.stack_depth.is_some() || self.call_graph.is_some();
         config.stack_depth = self
             .stack_depth
             .or(self.call_graph.and_then(|graph| graph.0));

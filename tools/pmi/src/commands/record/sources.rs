@@ -3,9 +3,10 @@
 //! Chooses who takes the samples, the module or perf events or both, and opens them.
 
 use std::fs::{self, File};
+use std::time::Duration;
 
 use anyhow::{bail, ensure, Result};
-use pmi_capture::source::{highest_rate, DeviceSource, PerfRequest, PerfSource};
+use pmi_capture::source::{highest_rate, DeviceSource, PerfRequest, PerfSource, SwitchSource};
 use pmi_capture::{Options, Session, Target};
 use pmi_client::{process, Config, Device};
 use pmi_counting::{supports, Machine};
@@ -42,6 +43,8 @@ pub(super) struct Plan {
     pub(super) cgroup: Option<File>,
     /// A flag that was given and that only the module can serve.
     pub(super) module_flag: Option<&'static str>,
+    /// Whether threads' time off their CPUs is wanted too.
+    pub(super) off_cpu: bool,
     /// Whether every task is sampled only because nothing else was named.
     pub(super) has_no_target: bool,
 }
@@ -49,6 +52,10 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn open(mut self, mut wanted: Wanted, options: Options) -> Result<Session> {
         let machine = Machine::current()?;
+        ensure!(
+            !self.off_cpu || matches!(&wanted.sampled[..], [spec] if follows_time(spec)),
+            "--off-cpu measures time, so its one event must be cycles or cpu-clock, in every mode; drop -e"
+        );
         let may_use_clock = wanted.is_default
             && self.module_flag.is_none()
             && matches!(self.source, Source::Auto | Source::Perf);
@@ -71,11 +78,17 @@ impl Plan {
         if let Some(device) = device {
             chosen = wanted.choose(&device, &self.config)?;
             sources.push(Box::new(self.open_device(device, &chosen)?));
+        } else if !wanted.sampled.is_empty() && self.off_cpu {
+            // Its samples are times, so it also tells how much of the running time they miss.
+            specs.push(clock()?);
         } else if !wanted.sampled.is_empty() {
             specs.splice(..0, self.supported(wanted.sampled, &machine)?);
         }
         if !specs.is_empty() {
             sources.push(Box::new(self.open_perf(specs, may_use_clock)?));
+        }
+        if self.off_cpu {
+            sources.push(Box::new(self.open_switches(options.delay)?));
         }
         let mut session = Session::new(sources, &Target::from(&self.config), options)?;
         for (described, event) in session.metadata_mut().events.iter_mut().zip(chosen) {
@@ -209,6 +222,7 @@ impl Plan {
             config: self.config.clone(),
             threads: self.threads.clone(),
             cgroup: self.cgroup.as_ref().map(File::try_clone).transpose()?,
+            ..PerfRequest::default()
         });
         match opened {
             Err(pmi_capture::Error::Event { cause, .. })
@@ -221,6 +235,30 @@ impl Plan {
             opened => Ok(opened?),
         }
     }
+
+    fn open_switches(&self, delay: Duration) -> Result<SwitchSource> {
+        let mut spec = Catalog::default().parse_one("context-switches")?;
+        spec.exclude_kernel = !pmi_counting::may_count_kernel();
+        let mut request = PerfRequest {
+            specs: vec![spec],
+            period: 1,
+            config: self.config.clone(),
+            threads: self.threads.clone(),
+            ..PerfRequest::default()
+        };
+        request.config.frequency = false;
+        Ok(SwitchSource::open(request, delay)?)
+    }
+}
+
+/// Whether the event goes on evenly for as long as a thread runs.
+fn follows_time(spec: &Spec) -> bool {
+    let is_whole = !(spec.exclude_user || spec.exclude_host || spec.exclude_guest);
+    is_whole
+        && match spec.kernel {
+            Some(event) => event.is_clock(),
+            None => spec.code == pmi_events::CYCLES && !spec.exclude_kernel,
+        }
 }
 
 fn clock() -> Result<Spec> {

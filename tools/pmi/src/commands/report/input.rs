@@ -11,6 +11,7 @@ use anyhow::{ensure, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pmi_analysis::report::{Filter, Key, Selection};
 use pmi_analysis::{DebugServers, GuestSymbols, Options, Profile, Sources, Times};
+use pmi_recording::State;
 
 use crate::ui::output;
 
@@ -159,6 +160,15 @@ pub struct Filters {
     )]
     #[arg(value_parser = ["user", "kernel", "guest", "guest-user", "guest-kernel", "guest-or-entry"])]
     mode: Vec<String>,
+    /// Only these states, from `pmi record --off-cpu`
+    #[arg(
+        long,
+        value_name = "STATE,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    #[arg(value_parser = State::ALL.map(State::name))]
+    state: Vec<String>,
     /// Only these VMs, by name or pid
     #[arg(long, value_name = "VM,...", value_delimiter = ',')]
     vm: Vec<String>,
@@ -189,6 +199,7 @@ impl Filters {
             (Key::Tid, self.tid.iter().map(u32::to_string).collect()),
             (Key::Cpu, cpus),
             (Key::Mode, self.mode.clone()),
+            (Key::State, self.state.clone()),
             (Key::Vm, self.vm.clone()),
             (Key::Cgroup, self.cgroup.clone()),
         ];

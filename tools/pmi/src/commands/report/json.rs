@@ -31,6 +31,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
             "code": about.code(report.event),
             "samples": report.samples,
             "weight": report.weight,
+            "unit": if event.is_clock() { "nanoseconds" } else { "events" },
         })
     });
     let rows = reports.iter().flat_map(|report| {
@@ -45,6 +46,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
         .problems()
         .into_iter()
         .map(|problem| problem.message);
+    let blind_spots = about.blind_spots().into_iter().map(String::from);
     json!({
         "samples": about.samples,
         "lost": about.lost,
@@ -57,7 +59,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
             (_, false) => Some("sampled"),
             (_, true) => Some("counted"),
         },
-        "warnings": about.warnings.iter().cloned().chain(problems).collect::<Vec<_>>(),
+        "warnings": about.warnings.iter().cloned().chain(blind_spots).chain(problems).collect::<Vec<_>>(),
         "events": events.collect::<Vec<_>>(),
         "rows": rows.collect::<Vec<_>>(),
     })

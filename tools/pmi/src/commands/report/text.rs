@@ -32,6 +32,7 @@ pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Resul
         )
     }));
     lines.extend(cut_stacks(about));
+    lines.extend(about.blind_spots().into_iter().map(String::from));
     if profile.has_guests() {
         lines.push(String::from(match about.splits_guests {
             true => "Guests: split from the host by a guest-only counter.",
@@ -118,12 +119,17 @@ pub fn report(out: &mut impl Write, view: &View, report: &Report) -> io::Result<
 
 pub fn totals(profile: &Profile, event: usize) -> String {
     let (samples, weight) = profile.totals(event);
-    let event = printable(&profile.about.events[event].name);
-    format!(
-        "{} samples of {event}, for {} events",
-        grouped(samples),
-        grouped(weight)
-    )
+    let event = &profile.about.events[event];
+    let weight = match event.is_clock() {
+        true => format!("{} s", seconds(weight)),
+        false => format!("{} events", grouped(weight)),
+    };
+    let (samples, event) = (grouped(samples), printable(&event.name));
+    format!("{samples} samples of {event}, for {weight}")
+}
+
+fn seconds(nanoseconds: u64) -> String {
+    format!("{:.3}", nanoseconds as f64 / 1e9)
 }
 
 pub fn title(key: Key) -> (&'static str, Align) {
@@ -138,6 +144,7 @@ pub fn title(key: Key) -> (&'static str, Align) {
         Key::Cpu => ("CPU", Align::Right),
         Key::Cluster => ("Cluster", Align::Left),
         Key::Mode => ("Mode", Align::Left),
+        Key::State => ("State", Align::Left),
         Key::Vm => ("VM", Align::Left),
         Key::Cgroup => ("Cgroup", Align::Left),
         other => (other.name(), Align::Left),
@@ -178,6 +185,8 @@ pub fn table(view: &View, report: &Report) -> Table {
     let mut table = Table::default();
     let mut numbers = vec![if view.totals { "Self" } else { "Percent" }];
     numbers.extend(view.totals.then_some("Total"));
+    let is_timed = view.profile.about.off_cpu.is_some();
+    numbers.extend(is_timed.then_some("Seconds"));
     numbers.push("Samples");
     numbers.extend(
         ["Guest user", "Guest kernel", "Host"]
@@ -201,6 +210,7 @@ pub fn table(view: &View, report: &Report) -> Table {
         let share = |weight| percent(report.percent(weight));
         let mut cells = vec![share(row.weight)];
         cells.extend(view.totals.then(|| share(row.total)));
+        cells.extend(is_timed.then(|| seconds(row.weight)));
         cells.push(grouped(row.samples));
         if splits {
             cells.extend([row.guest_user, row.guest_kernel, row.host].map(share));
