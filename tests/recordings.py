@@ -81,6 +81,7 @@ class Model:
         flags=0,
         tid=None,
         callers=(),
+        event=0,
     ):
         """`window` is where one opened, and its length. `callers` are return addresses."""
         self.time += 1000
@@ -97,7 +98,7 @@ class Model:
             body += struct.pack(
                 f"<3BxIQ{len(words)}Q", len(counts), *depths, length, opened, *words
             )
-        header = struct.pack("<HBBHBB", 8 + len(body), 2, flags, 0, 0, MODES.index(mode))
+        header = struct.pack("<HBBHBB", 8 + len(body), 2, flags, 0, event, MODES.index(mode))
         self.parts.append(chunk(SAMPLES, header + body))
 
     def write(self, path, lost=0, **totals):

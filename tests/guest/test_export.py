@@ -81,8 +81,8 @@ def test_folded_stacks_add_up_to_the_report(board, export):
     stacks = folded(export("calls", "FOLDED"))
     assert sum(stacks.values()) == board.report("calls", "pid")["events"][0]["weight"]
     hottest = max(stacks, key=stacks.get)
-    assert (hottest[0], *hottest[-4:]) == ("calls-pie", "main", "outer", "heavy", "burn_[i]")
-    assert any("vfs_read_[k]" in stack for stack in stacks)
+    assert (hottest[0], *hottest[-4:]) == ("calls-pie", "main", "outer", "heavy", "burn")
+    assert any("vfs_read" in stack for stack in stacks)
 
 
 def pprof(path, *flags):

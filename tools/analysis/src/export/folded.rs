@@ -8,22 +8,31 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::text::one_line;
-use crate::profile::{Detail, Frame, Profile};
+use crate::profile::{Detail, Entry, Frame, Profile};
 use crate::report::Selection;
 
 /// Writes `process;outermost;...;innermost events`, once for each distinct stack.
 pub fn folded(profile: &Profile, selection: &Selection, mut out: impl Write) -> Result<()> {
-    for (stack, weight) in stacks(profile, selection, |_, _| {}) {
+    for (stack, weight) in stacks(profile, selection, |_, _, _| {}) {
         writeln!(out, "{stack} {weight}")?;
     }
     Ok(())
 }
 
-/// The weight of each stack. `on_label` sees each frame, and `None` for each process.
+/// Where in a stack a label is.
+#[derive(Clone, Copy)]
+pub(super) enum Level<'a> {
+    Process,
+    Function(&'a Frame),
+    /// Past the innermost frame. This label starts empty, and is left out if it stays so.
+    Top,
+}
+
+/// The weight of each stack. `decorate` sees each label, and may add to it.
 pub(super) fn stacks(
     profile: &Profile,
     selection: &Selection,
-    mut on_label: impl FnMut(&str, Option<&Frame>),
+    mut decorate: impl FnMut(&mut String, Level, &Entry),
 ) -> BTreeMap<String, u64> {
     let mut stacks: BTreeMap<String, u64> = BTreeMap::new();
     for (_, entry) in selection.entries(profile).filter(|(_, e)| e.weight > 0) {
@@ -31,38 +40,20 @@ pub(super) fn stacks(
             Some(vm) => field(&format!("VM {}", vm.name)),
             None => field(profile.machine.name(entry.context.comm)),
         };
-        on_label(&stack, None);
+        decorate(&mut stack, Level::Process, entry);
         let frames: Vec<Frame> = profile.stack_frames(entry, Detail::Inlined).collect();
-        for frame in frames.iter().rev() {
-            let label = label(frame);
-            on_label(&label, Some(frame));
-            stack.push(';');
-            stack.push_str(&label);
+        let functions = frames.iter().rev();
+        let labels = functions.map(|frame| (field(&frame.label()), Level::Function(frame)));
+        for (mut label, level) in labels.chain([(String::new(), Level::Top)]) {
+            decorate(&mut label, level, entry);
+            if !label.is_empty() {
+                stack.push(';');
+                stack.push_str(&label);
+            }
         }
         *stacks.entry(stack).or_default() += entry.weight;
     }
     stacks
-}
-
-/// Flame-graph tools know the suffixes `_[k]` for the kernel and `_[i]` for inlined code.
-fn label(frame: &Frame) -> String {
-    let name = field(&frame.label());
-    let suffix = match frame {
-        Frame {
-            is_guest: true,
-            start: Some(_),
-            ..
-        } => " [guest]",
-        Frame { is_guest: true, .. } => "",
-        Frame {
-            is_kernel: true, ..
-        } => "_[k]",
-        Frame {
-            is_inlined: true, ..
-        } => "_[i]",
-        _ => "",
-    };
-    name + suffix
 }
 
 /// Readers split at `;`, skip lines that start with `#`, and take a final number for a count.
