@@ -22,7 +22,7 @@ pmi topdown --json -o topdown.json -- sh -c 'loop {20 * M}'
 pmi topdown -a -- loop {M} 2>topdown.txt
 pmi topdown --json -C 0 -p 1 --timeout 10 >idle.json
 pmi stat --json -o stat.json -e cpu:u -- loop {M}
-pmi topdown --json -i stat.json >saved.json
+pmi topdown --json -i - <stat.json >saved.json
 
 for access in 0 1; do
     echo $access >/proc/sys/kernel/perf_user_access

@@ -81,6 +81,12 @@ def test_every_reader_takes_a_time_a_thread_and_standard_input(run, tmp_path):
             assert "parse" in text and "copy" not in text, command
 
 
+@pytest.mark.parametrize("span", ["10.000031,10.00004", "30%-40%"])
+def test_dump_takes_a_time_too(run, span):
+    records = map(json.loads, run("dump", "--json", "--time", span).stdout.splitlines())
+    assert [r["pc"] for r in records if r["type"] == "sample"] == [hex(PARSE)] * 10
+
+
 def tree(result):
     nodes = json.loads(result.stdout)["tree"]
     return [(n["depth"], n["symbol"], n["total_percent"], n["percent"]) for n in nodes]
@@ -116,7 +122,7 @@ def test_perfs_spellings_mean_the_same(run):
 def test_a_cut_stack_hangs_under_a_marked_frame_and_is_counted(run, model):
     for _ in range(25):
         model.sample(COPY, callers=[SEND], flags=TRUNCATED)
-    assert "app;[truncated];send_[k];copy_[k] 25000\n" in run("export", "-f", "folded").stdout
+    assert "app;[truncated];send;copy 25000\n" in run("export", "-f", "folded").stdout
     assert "# Stacks: 25 (20.00%) were cut at 8 frames" in run("report").stdout
     assert json.loads(run("report", "--json").stdout)["truncated"] == 25
 
@@ -169,9 +175,56 @@ def test_the_flame_graph_colours_each_library_and_says_which(tmp_path):
         colours[name].index(max(colours[name])) for name in ("[liba.so]", "hot", "[libb.so]")
     ]
     assert strongest == [0, 1, 2]
+    swatches = ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}tspan")
+    legend = {it.tail.strip(): [*map(int, re.findall(r"\d+", it.get("fill")))] for it in swatches}
+    meanings = {"kernel": "main", "JIT": "hot", "liba.so": "[liba.so]", "libb.so": "[libb.so]"}
+    assert legend == {key: pytest.approx(colours[name], abs=24) for key, name in meanings.items()}
+    assert len(set(colours["all"])) == 1
+
+
+def test_one_name_in_two_files_has_the_colour_of_each(tmp_path):
+    model = Model()
+    for pid, path in enumerate(["/gone/a", "/gone/b"], 1):
+        model.run(pid, path[-1])
+        model.map(pid, 4096, 4096, path, build_id=f"0{pid}")
+        main = {"offset": 0, "size": 64, "name": "main"}
+        model.tell("functions", path=path, build_id=f"0{pid}", functions=[main])
+        model.sample(4096, "user", pid=pid)
+    pmi("report", "-i", model.write(tmp_path / "pmi.data"), "--flamegraph", tmp_path / "a.svg")
+    boxes = ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}g[{*}text='main']/{*}rect")
+    assert len({box.get("fill") for box in boxes}) == 2
+
+
+def test_running_time_is_shared_among_samples_and_the_flame_graph_tops_the_rest(tmp_path):
+    events = [{"name": "cycles", "code": 0x11}, {"name": "context-switches", "through_perf": True}]
+    model = Model(events, stack_depth=8, off_cpu={"event": 1, "wakeups": True})
+    model.run(1, "app")
+    model.kernel(KERNEL, ["main", "parse", "schedule", "send"])
+    model.time = 10_000_000_000
+    model.sample(PARSE, period=3, callers=[MAIN])
+    model.sample(MAIN, period=1)
+    model.sample(COPY, event=1, counts=[400, 0, 5000, 60], callers=[SEND, MAIN])
+    model.sample(0, event=1, tid=2, counts=[7, 0, 0, 0])
+    data = model.write(tmp_path / "pmi.data")
+    assert pmi("export", "-f", "folded", "-i", data).stdout.splitlines() == [
+        "app;[not sampled] 7",
+        "app;main 100",
+        "app;main;parse 300",
+        "app;main;send 5060",
+    ]
+    found = rows(
+        pmi("report", "-i", data, "--json", "--by", "state", "--flamegraph", tmp_path / "a")
+    )
+    assert shares(found, "state", "weight") == {"running": 407, "asleep": 5000, "waiting": 60}
+    colours = fills(tmp_path / "a")
     assert (
-        "amber: kernel, green: JIT, red: liba.so, violet: libb.so"
-        in (tmp_path / "a.svg").read_text()
+        len(
+            {
+                tuple(part // 50 for part in colours[name])
+                for name in ("send", "[asleep]", "[waiting for a CPU]")
+            }
+        )
+        == 3
     )
 
 

@@ -3,15 +3,16 @@
 //! `pmi diff`: what changed from one recording to another.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use pmi_analysis::diff::{compare, Change, Share};
 use pmi_analysis::report::{Key, Report};
 use pmi_analysis::{export, Profile};
 use serde_json::{json, Value as Json};
 
+use crate::commands::report::habits::Habits;
 use crate::commands::report::input::{conclude, Filters, Symbols};
 use crate::commands::report::view::{distinct, Cut};
 use crate::commands::report::{json, target, text};
@@ -21,7 +22,7 @@ use crate::ui::table::{percent, Align, Table};
 /// Compare two recordings
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier recording
+    /// The earlier recording or perf.data; - is standard input
     #[arg(default_value = "pmi.data.old")]
     before: PathBuf,
     /// The later one
@@ -46,6 +47,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    habits: Habits,
+    #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
     symbols: Symbols,
@@ -60,6 +63,10 @@ struct Side<'a> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let keys = distinct(&args.by);
+    ensure!(
+        [&args.before, &args.after] != [Path::new("-"); 2],
+        "only one of the two recordings can be standard input"
+    );
     let old = args.symbols.open(&args.before, &args.filters, false)?;
     let new = args.symbols.open(&args.after, &args.filters, false)?;
     let mut selection = args.filters.selection(&old)?;

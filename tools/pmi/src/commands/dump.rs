@@ -15,6 +15,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::Arc;
 
 use anyhow::{ensure, Context, Result};
+use pmi_analysis::Times;
 use pmi_recording::{Item, Reader};
 use signal_hook::flag;
 
@@ -27,6 +28,10 @@ pub struct Args {
     /// A recording, or what /dev/pmi_samples gave; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "pmi.data")]
     input: PathBuf,
+
+    /// Print only the samples and losses of this time: FROM,TO in seconds, or A%-B%
+    #[arg(long, value_name = "SPAN")]
+    time: Option<Times>,
 
     /// Print one JSON object a line
     #[arg(long)]
@@ -53,7 +58,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     {
         outlive_one_interrupt()?;
     }
-    let mut reader = Reader::open_streaming(&args.input).with_context(unreadable)?;
+    let reader = match args.time.as_ref().is_some_and(Times::is_relative) {
+        true => Reader::open(&args.input),
+        false => Reader::open_streaming(&args.input),
+    };
+    let mut reader = reader.with_context(unreadable)?;
+    let spans = args.time.map(|times| {
+        // Damage ends this pass early, and the next one reports it.
+        times.resolve(|see| drop(reader.samples(|_| {}, |sample| see(sample.time))))
+    });
+    let is_wanted =
+        |time: u64| (spans.as_ref()).is_none_or(|spans| spans.iter().any(|it| it.contains(&time)));
     let metadata = reader.metadata().clone();
     let format: Box<dyn Format> = match args.json {
         true => Box::new(json::Json::new(&metadata)),
@@ -64,10 +79,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     format.metadata(&mut *out.borrow_mut(), &metadata)?;
     // A flush that fails keeps its bytes, so a later write reports it.
     let flush = || drop(out.borrow_mut().flush());
-    let print = |item: Item| {
-        format
-            .item(&mut *out.borrow_mut(), item)
-            .map_err(anyhow::Error::from)
+    let print = |item: Item| match item {
+        Item::Sample(sample) if !is_wanted(sample.time) => anyhow::Ok(()),
+        Item::Lost(lost) if !is_wanted(lost.time) => Ok(()),
+        item => Ok(format.item(&mut *out.borrow_mut(), item)?),
     };
     let damage = match reader.items(flush, print) {
         Err(error) if !error.is::<pmi_recording::Error>() => return Err(error),

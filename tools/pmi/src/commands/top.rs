@@ -32,7 +32,13 @@ const LONGEST_STEP: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct Args {
     /// What a row is
-    #[arg(long, default_value = "function", ignore_case = true)]
+    #[arg(
+        long,
+        short = 's',
+        alias = "sort",
+        default_value = "function",
+        ignore_case = true
+    )]
     by: Grouping,
     /// Seconds from one refresh to the next
     #[arg(short, long, value_name = "SECONDS", default_value = "2", value_parser = delay)]
@@ -45,6 +51,9 @@ pub struct Args {
     /// Print each refresh as one line of JSON, like that of `pmi report`
     #[arg(long)]
     json: bool,
+    /// Print a table at each refresh, also on a terminal
+    #[arg(long)]
+    stdio: bool,
     #[command(flatten)]
     sampling: Sampling,
     #[command(flatten)]
@@ -68,7 +77,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut run = args.sampling.launch()?;
     let mut profile = Profile::new(run.metadata(), sources)?;
     run.start(&mut profile)?;
-    let is_interactive = !args.json && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let is_interactive =
+        !args.json && !args.stdio && io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut screen = is_interactive.then(|| Screen::new(args.by)).transpose()?;
 
     let mut earlier = Counts::default();

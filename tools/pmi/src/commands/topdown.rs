@@ -24,7 +24,7 @@ use finding::Finding;
 /// Say why code is slow, and what to sample next
 #[derive(clap::Args)]
 pub struct Args {
-    /// Analyse what `pmi stat --json` saved, and count nothing
+    /// Analyse what `pmi stat --json` saved, and count nothing; - is standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["all_cpus", "cpu", "pid", "tid", "command", "timeout"])]
     input: Option<PathBuf>,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use pmi_analysis::report::Key;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Grouping {
-    #[value(alias = "symbol")]
+    #[value(aliases = ["symbol", "sym"])]
     Function,
     #[value(aliases = ["pid", "comm"])]
     Process,

@@ -53,9 +53,11 @@ pub fn analyse(path: &Path) -> Result<Vec<Finding>> {
 
 fn read(path: &Path) -> Result<Saved> {
     let mut text = String::new();
-    File::open(path)?
-        .take(MAX_SIZE + 1)
-        .read_to_string(&mut text)?;
+    let input: Box<dyn Read> = match path == Path::new("-") {
+        true => Box::new(std::io::stdin()),
+        false => Box::new(File::open(path)?),
+    };
+    input.take(MAX_SIZE + 1).read_to_string(&mut text)?;
     ensure!(
         text.len() as u64 <= MAX_SIZE,
         "it may have {} MiB; keep its last line",
