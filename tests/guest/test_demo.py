@@ -19,4 +19,6 @@ def test_the_demo_shows_guests_pcs_functions_vms_and_a_flame_graph(tmp_path):
         assert float(re.search(rf"([\d.]+)%.* {name}$", vms, re.MULTILINE)[1]) > 3
     assert "Lost: none" in functions and "sqlite3VdbeExec" in functions
     titles = ElementTree.parse(tmp_path / "flamegraph.svg").iterfind(".//{*}title")
+    picture = ElementTree.fromstring(demo.still((tmp_path / "flamegraph.svg").read_text()))
+    assert picture.find(".//{*}script") is None and "sqlite3_step" in picture.itertext()
     assert any(title.text.startswith("sqlite3_step") for title in titles)

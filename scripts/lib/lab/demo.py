@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """`make demo`: profiles SQLite and two KVM guests on Debian's kernel."""
 
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -22,6 +23,13 @@ def _sql() -> Path:
         output(*compiler, "-o", folder / "sql", SOURCES / "sql.c", library, "-lm")
 
     return cached("demo", [SOURCES / "sql.c"], link) / "sql"
+
+
+def still(svg: str) -> str:
+    """A flame graph as a plain picture: without its script, its buttons and its tooltips."""
+    live = r'<script.*?</script>| onload="[^"]*"|<title>.*?</title>|<!--.*?-->|<!DOCTYPE.*?>'
+    idle = r'<text id="(?:search|unzoom)".*?</text>|<text [^>]*></text>| (?:xmlns:fg|fg:\w)="[^"]*"'
+    return re.sub(f"{live}|{idle}", "", svg, flags=re.DOTALL).replace("<g>", "\n<g>") + "\n"
 
 
 def run(share: Path, echo: Callable[[bytes, bytes], None] | None = None) -> vm.Result:
@@ -51,6 +59,9 @@ def main() -> int:
     except LabError as error:
         sys.exit(f"lab: {error}")
     if status == 0:
+        # docs/flamegraph.svg, which the README shows, is a copy of this.
+        drawn = (CHECKOUT / results / "flamegraph.svg").read_text()
+        (CHECKOUT / results / "picture.svg").write_text(still(drawn))
         print(f"\nOpen {results}/flamegraph.svg in a browser. The recording is beside it.")
         print("For a shell on that machine, run: scripts/vm --kernel debian")
     return status
