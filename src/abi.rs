@@ -22,7 +22,9 @@ pub const PMI_MAX_FREQUENCY: u32 = 1000000;
 pub const PMI_MAX_STACK_DEPTH: u32 = 127;
 pub const PMI_MAX_RECORD_SIZE: u32 = 1152;
 pub const PMI_MAX_CHAIN_DEPTH: u32 = 1024;
-pub const PMI_MAX_EXTENDED_SIZE: u32 = 8336;
+pub const PMI_MAX_STACK_COPY: u32 = 55296;
+pub const PMI_MIN_COPYING_RING: u32 = 262144;
+pub const PMI_MAX_EXTENDED_SIZE: u32 = 63936;
 pub const PMI_MAX_RING_SIZE: u32 = 268435456;
 pub const PMI_DEFAULT_RING_SIZE: u32 = 1048576;
 pub const PMI_DEFAULT_OVERHEAD: u32 = 25;
@@ -52,6 +54,8 @@ pub const PMI_CONFIG_JITTER: u32 = 4;
 pub const PMI_CONFIG_STACKS: u32 = 8;
 pub const PMI_CONFIG_SPLIT_GUESTS: u32 = 16;
 pub const PMI_CONFIG_CHAINS: u32 = 32;
+pub const PMI_CONFIG_USER_STACKS: u32 = 64;
+pub const PMI_CONFIG_GUESTS: u32 = 128;
 pub const PMI_SOURCE_OVERFLOW: u32 = 0;
 pub const PMI_SOURCE_PCSR: u32 = 1;
 pub const PMI_STATE_NEW: u32 = 0;
@@ -94,10 +98,16 @@ pub const PMI_SAMPLE_TRUNCATED: u32 = 64;
 pub const PMI_SAMPLE_EXTENDED: u32 = 128;
 pub const PMI_UNKNOWN_PID: u32 = 4294967295;
 pub const PMI_EXTENSION_CHAIN: u32 = 1;
+pub const PMI_EXTENSION_USER_STACK: u32 = 2;
+pub const PMI_EXTENSION_GUEST: u32 = 3;
 pub const PMI_END_ROOT: u32 = 0;
 pub const PMI_END_DEPTH: u32 = 1;
 pub const PMI_END_UNREADABLE: u32 = 2;
 pub const PMI_END_BAD_FRAME: u32 = 3;
+pub const PMI_GUEST_READ: u32 = 0;
+pub const PMI_GUEST_BUSY: u32 = 1;
+pub const PMI_GUEST_SHUT: u32 = 2;
+pub const PMI_GUEST_ODD: u32 = 3;
 pub const PMI_STREAM_MAGIC: u32 = 1397312848;
 pub const PMI_MMAP_CPU_SHIFT: u32 = 30;
 pub const PMI_MMAP_DATA: u32 = 536870912;
@@ -318,6 +328,33 @@ pub struct pmi_chain {
     pub nr_user: u16,
     pub kernel_link: u64,
     pub user_link: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
+pub struct pmi_user_stack {
+    pub extension: pmi_extension,
+    pub reserved: u32,
+    pub x: [u64; 31usize],
+    pub sp: u64,
+    pub pc: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
+pub struct pmi_guest {
+    pub extension: pmi_extension,
+    pub context: u32,
+    pub root: u64,
+    pub vectors: u64,
+    pub asid: u32,
+    pub code: u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]

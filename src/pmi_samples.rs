@@ -32,6 +32,7 @@ mod stream;
 
 // The three pieces of hardware.
 mod amu;
+mod guest;
 mod overflow;
 mod pcsr;
 

@@ -8,6 +8,7 @@ pub(crate) mod cgroup;
 pub(crate) mod cpu;
 pub(crate) mod errno;
 mod field;
+pub(crate) mod guest;
 pub(crate) mod hook;
 pub(crate) mod hotplug;
 pub(crate) mod interrupted;

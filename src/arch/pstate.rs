@@ -5,7 +5,7 @@
 const AARCH32: u64 = 1 << 4;
 const MODE: u64 = 0xf;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Pstate(pub(crate) u64);
 
 impl Pstate {

@@ -6,7 +6,7 @@ use super::{
     delivery::{callback, Routes},
     gauge::Gauges,
     governor::{self, cost::Speed, phase::Phases},
-    sampler::{guest, Sampler},
+    sampler::{twin, Sampler},
 };
 use crate::{
     abi::pmi_event,
@@ -57,7 +57,7 @@ impl Member {
     }
 }
 
-/// Each counter has a tag: its event's index, or `guest::twin_tag` of that.
+/// Each counter has a tag: its event's index, or `twin::tag` of that.
 pub(super) struct Counters {
     pub(super) plan: Arc<Plan>,
     pub(super) members: KVec<Member>,
@@ -89,8 +89,8 @@ impl Counters {
     /// way to the rest. Sampled events come next, to get the cycle counter before a companion can.
     pub(super) fn tags(&self) -> impl Iterator<Item = usize> + '_ {
         let config = &self.plan.config;
-        let twins = guest::twinned(config).take(self.spare);
-        Iterator::chain(twins.map(guest::twin_tag), 0..config.events().len())
+        let twins = twin::events(config).take(self.spare);
+        Iterator::chain(twins.map(twin::tag), 0..config.events().len())
     }
 
     pub(super) fn attach(
@@ -102,11 +102,7 @@ impl Counters {
         let config = &self.plan.config;
         let (event, is_twin) = (config.events[tag % MAX_EVENTS], tag >= MAX_EVENTS);
         let request = Request {
-            event: &if is_twin {
-                guest::twin_of(event)
-            } else {
-                event
-            },
+            event: &if is_twin { twin::of(event) } else { event },
             place,
             scope,
             // A twin gives way to anybody's pinned events.

@@ -5,7 +5,7 @@
 mod measure;
 mod trial;
 
-use super::{delivery::Routes, governor::cost::Speed, sampler::guest};
+use super::{delivery::Routes, governor::cost::Speed, sampler::twin};
 use crate::{
     abi::*,
     parameters::Method,
@@ -127,7 +127,7 @@ fn free_counters(cpu: u32, config: &Config) -> Result<usize> {
         held.push(Counter::new(Request::on_cpu(event, cpu))?, GFP_KERNEL)?;
     }
     if held.iter().all(Counter::is_active) {
-        for index in guest::twinned(config) {
+        for index in twin::events(config) {
             // A pinned one could take the counter of a task's event for good.
             let request = Request {
                 pinned: false,

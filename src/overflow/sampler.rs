@@ -7,11 +7,12 @@
 
 mod detail;
 mod exclusive;
-pub(super) mod guest;
+mod extension;
 mod pace;
 pub(super) mod period;
 mod place;
 mod stack;
+pub(super) mod twin;
 mod window;
 
 use super::{
@@ -31,12 +32,14 @@ use crate::{
         cgroup,
         interrupted::Interrupted,
         kvm,
+        memory::Scratch,
         perf::{Loaded, Overflowed},
         time,
     },
 };
+use extension::Written;
 use kernel::{prelude::*, sync::Arc};
-use pace::Pace;
+use pace::{Pace, Shortcut};
 use period::{Overflow, Reload};
 use place::Place;
 use window::Window;
@@ -68,7 +71,7 @@ pub(crate) struct Sampler {
     phases: Arc<[Phases; MAX_EVENTS]>,
     window: Window,
     /// Where a record with details is put together.
-    scratch: KVec<u64>,
+    scratch: Scratch,
 }
 
 impl Sampler {
@@ -87,7 +90,7 @@ impl Sampler {
             speed,
             phases: phases.clone(),
             window: Window::default(),
-            scratch: KVec::from_elem(0, emitter.plan.config.sample_words(), GFP_KERNEL)?,
+            scratch: Scratch::new(emitter.plan.config.sample_words())?,
             emitter,
         })
     }
@@ -103,9 +106,11 @@ impl Sampler {
     }
 
     /// Serves the usual overflow, and returns the next period: 64-bit host code, a whole weight,
-    /// no details, room in the ring, and nothing to decide. Otherwise it changes nothing.
+    /// room in the ring, and nothing to decide. Otherwise it changes nothing.
+    ///
+    /// It serves a stream without details, or with `CHAIN`, one that has only chains.
     #[inline(always)]
-    pub(super) fn plain(
+    pub(super) fn plain<const CHAIN: bool>(
         &mut self,
         index: usize,
         event: &Loaded<'_>,
@@ -113,21 +118,27 @@ impl Sampler {
         skid: u32,
         at: &Interrupted<'_>,
     ) -> Option<u32> {
-        let pace = &self.paces[index % MAX_EVENTS];
+        let pace = &mut self.paces[index % MAX_EVENTS];
         let pstate = at.registers.pstate();
-        let shortcut = if pstate.is_user() && !pstate.is_aarch32() {
+        let shortcut: &Shortcut = if pstate.is_user() && !pstate.is_aarch32() {
             &pace.user
         } else if pstate.is_user() || kvm::has_vcpu_loaded(at) || at.is_idle() {
             return None;
         } else {
             &pace.kernel
         };
-        let time = self.clock.within(Timer::Virtual.ticks(), shortcut.span)?;
+        let span = if CHAIN {
+            shortcut.chain_span
+        } else {
+            shortcut.span
+        };
+        let began = Timer::Virtual.ticks();
+        let time = self.clock.within(began, span)?;
         if event.note() != pace.plain_note || skid > pace.plain_skid {
             return None;
         }
-        let sample = |sequence| Sample {
-            header: shortcut.header,
+        let sample = |header, sequence| Sample {
+            header,
             time,
             pc: at.registers.pc(),
             ids: at.ids(),
@@ -137,8 +148,22 @@ impl Sampler {
             vmid: 0,
             skid: skid as u16,
         };
-        let is_emitted = self.emitter.try_emit(index, sample);
-        is_emitted.then(|| pace.governor.period())
+        if !CHAIN {
+            let sample = |sequence| sample(shortcut.header, sequence);
+            let is_emitted = self.emitter.try_emit(index, sample);
+            return is_emitted.then(|| pace.governor.period());
+        }
+
+        let record = self.scratch.words();
+        let (front, room) = record.split_first_chunk_mut()?;
+        let chain = extension::host_chain(room, self.emitter.plan.config.stack_depth, at);
+        let header = shortcut.header.grown(chain.words).with_flags(chain.flags);
+        *front = sample(header, self.emitter.next_sequence()).words();
+        let record = record.get(..header.size() as usize / 8)?;
+        self.emitter.try_emit_record(index, record).then_some(())?;
+        let ticks = Timer::Virtual.ticks_in_order().wrapping_sub(began);
+        pace.spent_on_details(chain.words, self.clock.duration(ticks));
+        Some(pace.governor.period())
     }
 
     /// Serves any overflow of event `index`.
@@ -181,9 +206,9 @@ impl Sampler {
             self.emitter.filter();
             overflow.weight
         } else {
-            let (words, flags) = self.add_details(index, event, &overflow, &place, at);
-            let header = Header::new(PMI_RECORD_SAMPLE, self.emitter.buffer.cpu, words);
-            let header = header.with_event(index).with_flags(flags);
+            let Written { words, flags } = self.add_details(index, event, &overflow, &place, at);
+            let header = Header::new(PMI_RECORD_SAMPLE, self.emitter.buffer.cpu, SAMPLE_WORDS);
+            let header = header.grown(words).with_event(index).with_flags(flags);
             self.record(index, header, time, sequence, &overflow, &place, at)
         };
 
@@ -228,7 +253,7 @@ impl Sampler {
         }
     }
 
-    /// Puts any details behind the sample. Returns the whole record's words, and its flags.
+    /// Puts any details behind the sample.
     #[inline]
     fn add_details(
         &mut self,
@@ -237,16 +262,17 @@ impl Sampler {
         overflow: &Overflow,
         place: &Place,
         at: &Interrupted<'_>,
-    ) -> (usize, u32) {
+    ) -> Written {
         let config = &self.emitter.plan.config;
-        if !detail::is_wanted(config) {
-            return (SAMPLE_WORDS, 0);
+        if !detail::are_wanted(config, place) {
+            return Written::default();
         }
         let timer = kvm::host_timer(at);
         let began = timer.ticks();
         let window = self.window.close(overflow, place, at);
+        let room = self.scratch.words().get_mut(SAMPLE_WORDS..);
         let written = detail::write(
-            &mut self.scratch,
+            room.unwrap_or(&mut []),
             config,
             event,
             overflow,
@@ -255,7 +281,7 @@ impl Sampler {
             at,
         );
         let ticks = timer.ticks_in_order().wrapping_sub(began);
-        self.paces[index % MAX_EVENTS].spent_on_details(self.clock.duration(ticks));
+        self.paces[index % MAX_EVENTS].spent_on_details(written.words, self.clock.duration(ticks));
         written
     }
 
@@ -287,10 +313,10 @@ impl Sampler {
             vmid: place.vmid,
             skid: u16::try_from(overflow.skid).unwrap_or(u16::MAX),
         };
-        if let Some(front) = self.scratch.first_chunk_mut() {
+        if let Some(front) = self.scratch.words().first_chunk_mut() {
             *front = sample.words();
         }
-        let record = self.scratch.get(..header.size() as usize / 8);
+        let record = self.scratch.words().get(..header.size() as usize / 8);
         self.emitter.emit(index, record.unwrap_or(&[]), time);
         overflow.weight.wrapping_sub(period.into())
     }

@@ -2,7 +2,7 @@
 
 //! Packs the ABI's records into the 64-bit words of which a ring is made.
 
-use crate::abi::*;
+use crate::{abi::*, arch::frames::Walked, guest::space::System};
 
 const _: () = assert!(cfg!(target_endian = "little"));
 
@@ -10,6 +10,8 @@ pub(crate) const SAMPLE_WORDS: usize = size_of::<pmi_sample>() / 8;
 pub(crate) const DETAIL_WORDS: usize = size_of::<pmi_detail>() / 8;
 pub(crate) const LOST_WORDS: usize = size_of::<pmi_lost>() / 8;
 pub(crate) const CHAIN_WORDS: usize = size_of::<pmi_chain>() / 8;
+pub(crate) const GUEST_WORDS: usize = size_of::<pmi_guest>() / 8;
+pub(crate) const USER_STACK_WORDS: usize = size_of::<pmi_user_stack>() / 8;
 
 /// A `pmi_header`.
 #[derive(Clone, Copy, Default)]
@@ -82,11 +84,24 @@ pub(crate) fn detail_words(detail: &pmi_detail) -> [u64; DETAIL_WORDS] {
     [pair(counts, detail.window_length), detail.window_pc]
 }
 
-pub(crate) fn chain_words(chain: &pmi_chain) -> [u64; CHAIN_WORDS] {
-    let pmi_extension { size, tag, value } = chain.extension;
-    let extension = u32::from(size) | u32::from(tag) << 16 | u32::from(value) << 24;
-    let lengths = u32::from(chain.nr_kernel) | u32::from(chain.nr_user) << 16;
-    [pair(extension, lengths), chain.kernel_link, chain.user_link]
+/// The first word of an extension of `words`. It ends with 32 bits of the extension's `own`.
+#[inline(always)]
+pub(crate) fn extension_word(words: usize, tag: u32, value: u32, own: u32) -> u64 {
+    pair((words as u32) << 3 | tag << 16 | value << 24, own)
+}
+
+/// A `pmi_chain` that has `words` with its return addresses.
+#[inline(always)]
+pub(crate) fn chain_words(words: usize, walked: &Walked) -> [u64; CHAIN_WORDS] {
+    let lengths = walked.kernel as u32 | (walked.user as u32) << 16;
+    let first = extension_word(words, PMI_EXTENSION_CHAIN, walked.end, lengths);
+    [first, walked.kernel_link, walked.user_link]
+}
+
+pub(crate) fn guest_words(obstacle: u32, system: &System, code: u32) -> [u64; GUEST_WORDS] {
+    let ((root, asid), context) = (system.address_space(), system.contextidr as u32);
+    let first = extension_word(GUEST_WORDS, PMI_EXTENSION_GUEST, obstacle, context);
+    [first, root, system.vbar, pair(asid, code)]
 }
 
 pub(crate) fn lost_words(cpu: u32, time: u64, count: u64) -> [u64; LOST_WORDS] {

@@ -12,12 +12,21 @@ const CONFIG_FLAGS: u32 = PMI_CONFIG_ON_EXEC
     | PMI_CONFIG_JITTER
     | PMI_CONFIG_STACKS
     | PMI_CONFIG_SPLIT_GUESTS
-    | PMI_CONFIG_CHAINS;
+    | PMI_CONFIG_CHAINS
+    | PMI_CONFIG_USER_STACKS
+    | PMI_CONFIG_GUESTS;
 pub(crate) const EXCLUDE_LEVELS: u32 = PMI_EVENT_EXCLUDE_USER | PMI_EVENT_EXCLUDE_KERNEL;
 pub(crate) const EXCLUDE_WORLDS: u32 = PMI_EVENT_EXCLUDE_HOST | PMI_EVENT_EXCLUDE_GUEST;
 
-/// The bytes of the largest sample, apart from its return addresses.
-const FIXED_BYTES: u32 = PMI_MAX_EXTENDED_SIZE - PMI_MAX_CHAIN_DEPTH * 8;
+/// The bytes of the largest sample, apart from its return addresses and a copy of the stack.
+const FIXED_BYTES: u32 = (size_of::<pmi_sample>()
+    + size_of::<pmi_detail>()
+    + (MAX_EVENTS - 1) * 8
+    + size_of::<pmi_chain>()
+    + size_of::<pmi_guest>()) as u32;
+const COPY_BYTES: u32 = size_of::<pmi_user_stack>() as u32 + PMI_MAX_STACK_COPY;
+const _: () = assert!(FIXED_BYTES + PMI_MAX_CHAIN_DEPTH * 8 + COPY_BYTES == PMI_MAX_EXTENDED_SIZE);
+const _: () = assert!(3 * PMI_MAX_EXTENDED_SIZE <= PMI_MIN_COPYING_RING);
 
 /// The request breaks a rule of the ABI.
 #[derive(Debug, PartialEq)]
@@ -104,7 +113,8 @@ impl Config {
         }
         // A poll sees a PC from outside, and nothing of the task or its counters.
         require(self.source == PMI_SOURCE_PCSR && self.nr_events == 1 && self.window == 0)?;
-        require(self.nr_pids == 0 && self.cgroup == 0 && !self.has(PMI_CONFIG_STACKS))?;
+        require(self.nr_pids == 0 && self.cgroup == 0)?;
+        require(!self.has(PMI_CONFIG_STACKS | PMI_CONFIG_GUESTS))?;
         self.wire.flags |= PMI_CONFIG_FREQUENCY;
         Ok(())
     }
@@ -142,11 +152,13 @@ impl Config {
 
     fn fill_sizes(&mut self, page_size: u32) -> Result<(), Invalid> {
         let (stacks, chains) = (self.has(PMI_CONFIG_STACKS), self.has(PMI_CONFIG_CHAINS));
+        let copies = self.has(PMI_CONFIG_USER_STACKS);
         let wire = &mut self.wire;
         let ring = or_default(&mut wire.ring_size, PMI_DEFAULT_RING_SIZE);
         require(ring.is_power_of_two() && (page_size..=PMI_MAX_RING_SIZE).contains(&ring))?;
         require(or_default(&mut wire.wake_size, ring / 4) <= ring / 2)?;
         require(or_default(&mut wire.max_overhead, PMI_DEFAULT_OVERHEAD) <= 100)?;
+        require(!copies || (chains && ring >= PMI_MIN_COPYING_RING))?;
         // A ring must hold three of the largest sample.
         let fitting = (ring / 3).saturating_sub(FIXED_BYTES) / 8;
         let (default, most) = match (stacks, chains) {
@@ -159,7 +171,8 @@ impl Config {
 
     /// The words that any of the stream's samples fits in.
     pub(crate) fn sample_words(&self) -> usize {
-        (FIXED_BYTES / 8 + self.stack_depth) as usize
+        let copies = self.has(PMI_CONFIG_USER_STACKS);
+        ((FIXED_BYTES + if copies { COPY_BYTES } else { 0 }) / 8 + self.stack_depth) as usize
     }
 
     pub(crate) fn has(&self, flag: u32) -> bool {

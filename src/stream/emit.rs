@@ -79,6 +79,23 @@ impl Emitter {
         )
     }
 
+    /// The sequence number that the next overflow will have.
+    #[inline(always)]
+    pub(crate) fn next_sequence(&self) -> u32 {
+        self.accounts().overflows.get().wrapping_add(1) as u32
+    }
+
+    /// As [`Self::try_emit`], for a whole `record` that has [`Self::next_sequence`].
+    #[inline(always)]
+    pub(crate) fn try_emit_record(&mut self, index: usize, record: &[u64]) -> bool {
+        let fits = self.ring.try_append(record);
+        if fits {
+            self.count_overflow();
+            self.accounts().samples[index % MAX_EVENTS].add(1);
+        }
+        fits
+    }
+
     /// Has [`Self::try_emit`] take at most `samples` more, until the next [`Self::emit`].
     pub(crate) fn limit_room(&mut self, samples: usize) {
         self.ring.limit_room(samples.wrapping_mul(SAMPLE_WORDS));

@@ -47,6 +47,8 @@ opaque! {
     inode,
     irqaction,
     kernfs_node,
+    kvm_vcpu,
+    mm_struct,
     perf_event,
     perf_sample_data,
     pid_namespace,

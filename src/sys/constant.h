@@ -14,10 +14,6 @@
 #define FIELD(name, type, member) \
 	CONSTANT(name, offsetof(struct type, member) << 8 | sizeof_field(struct type, member))
 
-/* The low 32 bits of a 64-bit member. */
-#define LOW_HALF(name, type, member) \
-	CONSTANT(name, offsetof(struct type, member) << 8 | sizeof_field(struct type, member) / 2)
-
 /* A member that this kernel lacks. */
 #define ABSENT(name) CONSTANT(name, 0)
 

@@ -19,6 +19,13 @@
 #include "compat.h"
 #include "constant.h"
 
+#ifdef CONFIG_KVM
+#define VCPU_REGISTER(name, member) FIELD(name, kvm_vcpu, arch.ctxt.member)
+#else
+/* There is no vCPU to read, so any word will do. */
+#define VCPU_REGISTER(name, member) CONSTANT(name, sizeof(u64))
+#endif
+
 static void __used constants(void)
 {
 	FIELD(PMI_EVENT_STATE, perf_event, state);
@@ -88,6 +95,8 @@ static void __used constants(void)
 	FIELD(PMI_TASK_PID, task_struct, tgid);
 	FIELD(PMI_TASK_STACK, task_struct, stack);
 	FIELD(PMI_TASK_MM, task_struct, mm);
+	FIELD(PMI_TASK_THREAD_POINTER, task_struct, thread.uw.tp_value);
+	FIELD(PMI_MM_START_STACK, mm_struct, start_stack);
 	FIELD(PMI_TASK_SLEEPS, task_struct, nvcsw);
 	FIELD(PMI_TASK_PREEMPTIONS, task_struct, nivcsw);
 #ifdef CONFIG_CGROUPS
@@ -102,15 +111,17 @@ static void __used constants(void)
 	CONSTANT(PMI_VCPU_NOTIFIER_AT, offsetof(struct kvm_vcpu, preempt_notifier.link));
 	CONSTANT(PMI_VCPU_PID_AT, offsetof(struct kvm_vcpu, pid));
 	FIELD(PMI_VCPU_CPU, kvm_vcpu, cpu);
-	FIELD(PMI_VCPU_PC, kvm_vcpu, arch.ctxt.regs.pc);
-	FIELD(PMI_VCPU_PSTATE, kvm_vcpu, arch.ctxt.regs.pstate);
-	FIELD(PMI_VCPU_MMU, kvm_vcpu, arch.hw_mmu);
-#if PMI_HAS_VMID_ID
-	LOW_HALF(PMI_MMU_VMID, kvm_s2_mmu, vmid.id);
-#else
-	FIELD(PMI_MMU_VMID, kvm_s2_mmu, vmid.vmid);
 #endif
-#endif
+	VCPU_REGISTER(PMI_VCPU_PC, regs.pc);
+	VCPU_REGISTER(PMI_VCPU_PSTATE, regs.pstate);
+	VCPU_REGISTER(PMI_VCPU_FP, regs.regs[29]);
+	VCPU_REGISTER(PMI_VCPU_LR, regs.regs[30]);
+	VCPU_REGISTER(PMI_VCPU_SCTLR, sys_regs[SCTLR_EL1]);
+	VCPU_REGISTER(PMI_VCPU_TCR, sys_regs[TCR_EL1]);
+	VCPU_REGISTER(PMI_VCPU_TTBR0, sys_regs[TTBR0_EL1]);
+	VCPU_REGISTER(PMI_VCPU_TTBR1, sys_regs[TTBR1_EL1]);
+	VCPU_REGISTER(PMI_VCPU_VBAR, sys_regs[VBAR_EL1]);
+	VCPU_REGISTER(PMI_VCPU_CONTEXTIDR, sys_regs[CONTEXTIDR_EL1]);
 
 	/* Rust allocates these. */
 	WORDS(PMI_DELAYED_WORK_WORDS, delayed_work);

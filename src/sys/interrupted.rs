@@ -3,7 +3,7 @@
 //! What an overflow interrupted. Everything here is safe in an NMI, and nothing faults.
 
 use super::{c, cpu, field::Field};
-use crate::arch::{pstate::Pstate, sysreg};
+use crate::arch::{frames::Start, pstate::Pstate, sysreg};
 use core::{marker::PhantomData, ops::Range};
 
 const FP: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_FP);
@@ -16,9 +16,12 @@ const FLAGS: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_FLAGS);
 const TID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_TID);
 const PID: Field<c::task_struct, u32> = Field::new(c::PMI_TASK_PID);
 const STACK: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_STACK);
-const MM: Field<c::task_struct, usize> = Field::new(c::PMI_TASK_MM);
+const MM: Field<c::task_struct, *mut c::mm_struct> = Field::new(c::PMI_TASK_MM);
+const THREAD_POINTER: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_THREAD_POINTER);
 const SLEEPS: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_SLEEPS);
 const PREEMPTIONS: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_PREEMPTIONS);
+
+const START_STACK: Field<c::mm_struct, u64> = Field::new(c::PMI_MM_START_STACK);
 
 const STACK_SIZE: u64 = c::PMI_STACK_SIZE as u64;
 
@@ -47,8 +50,26 @@ impl Registers<'_> {
         Pstate(self.get(&PSTATE))
     }
 
-    pub(crate) fn frame_pointer(self) -> u64 {
-        self.get(&FP)
+    pub(crate) fn stack_pointer(self) -> u64 {
+        self.get(&SP)
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(self) -> Start {
+        Start {
+            pc: self.pc(),
+            pstate: self.pstate(),
+            frame_pointer: self.get(&FP),
+            link: self.x(30),
+        }
+    }
+
+    /// x0 to x30, then the stack pointer and the PC.
+    pub(crate) fn general(self) -> [u64; 33] {
+        const _: () = assert!(c::PMI_REGS_SP == c::PMI_REGS_X0 + (31 * 8 << 8));
+        const _: () = assert!(c::PMI_REGS_PC == c::PMI_REGS_X0 + (32 * 8 << 8));
+        // SAFETY: As in `get`, and they lie in that order, as asserted.
+        unsafe { X0.of(self.0).cast::<[u64; 33]>().read() }
     }
 
     /// General register `number`. The last one is the zero register.
@@ -129,7 +150,7 @@ impl<'a> Interrupted<'a> {
         if self.registers.pstate().is_user() {
             return Some(self.registers);
         }
-        if self.get(&FLAGS) & c::PMI_PF_ANY_WORKER != 0 || self.get(&MM) == 0 {
+        if self.get(&FLAGS) & c::PMI_PF_ANY_WORKER != 0 || self.get(&MM).is_null() {
             return None;
         }
         // INVARIANT: This is `task_pt_regs`: they are at the top of the task's stack.
@@ -161,6 +182,21 @@ impl<'a> Interrupted<'a> {
         let mut pair = [0; 2];
         // SAFETY: The shim checks `address`, catches faults, and writes two words.
         unsafe { c::pmi_peek_user(address, pair.as_mut_ptr()) }.then_some(pair)
+    }
+
+    /// Fills `words` from the task's memory, and says whether all of it was resident.
+    pub(crate) fn copy_from_user(&self, address: u64, words: &mut [u64]) -> bool {
+        // SAFETY: The shim checks `address`, catches faults, and writes no more than `words` has.
+        unsafe { c::pmi_copy_from_user(words.as_mut_ptr(), address, size_of_val(words)) }
+    }
+
+    /// Addresses that lie above every frame of a stack: the main thread's arguments, and the
+    /// thread pointer, which C libraries put at the top of any other thread's.
+    pub(crate) fn user_stack_tops(&self) -> [u64; 2] {
+        let mm = self.get(&MM);
+        // SAFETY: A task holds a reference to its `mm`, and only the task itself changes which.
+        let arguments = (!mm.is_null()).then(|| unsafe { START_STACK.get_once(mm) });
+        [arguments.unwrap_or(0), self.get(&THREAD_POINTER)]
     }
 }
 

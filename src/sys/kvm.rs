@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What KVM knows of the guest that an overflow interrupted.
+//! How this kernel runs guests, and whether an overflow interrupted one.
 
 use super::{c, interrupted::Interrupted};
-use crate::arch::{pstate::Pstate, sysreg::Timer};
+use crate::arch::sysreg::Timer;
 
 /// How this kernel can run guests.
 #[derive(Clone, Copy)]
@@ -31,14 +31,6 @@ pub(crate) fn hypervisor() -> Hypervisor {
         may_be_guest: !found.vhe || found.under_kvm,
         vmid_bits: if known { found.vmid_bits } else { 0 },
     }
-}
-
-/// A guest's state at its last exit.
-pub(crate) struct Vcpu {
-    pub(crate) pc: u64,
-    pub(crate) pstate: Pstate,
-    /// With KVM's generation in the high bits; zero if it has none.
-    pub(crate) vmid: u64,
 }
 
 /// The address of the interrupted task's preempt notifier. A thread has one while its vCPU is
@@ -75,21 +67,13 @@ pub(crate) fn host_timer(at: &Interrupted<'_>) -> Timer {
     }
 }
 
-/// The vCPU whose exit let the interrupt in, if there is one.
+/// The vCPU that the interrupted task has loaded on this CPU, if that task is in KVM's run loop.
 #[cfg(CONFIG_KVM)]
-pub(crate) fn interrupted_vcpu(at: &Interrupted<'_>) -> Option<Vcpu> {
+pub(super) fn running_vcpu(at: &Interrupted<'_>) -> Option<*mut c::kvm_vcpu> {
     use super::{cpu, field::Field, interrupted::peek_kernel};
 
-    // Only addresses are taken of these two, and the kernel's bindings lack them.
-    enum KvmVcpu {}
-    enum Mmu {}
-
     const THREAD_PID: Field<c::task_struct, u64> = Field::new(c::PMI_TASK_THREAD_PID);
-    const CPU: Field<KvmVcpu, u32> = Field::new(c::PMI_VCPU_CPU);
-    const PC: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PC);
-    const PSTATE: Field<KvmVcpu, u64> = Field::new(c::PMI_VCPU_PSTATE);
-    const MMU: Field<KvmVcpu, *mut Mmu> = Field::new(c::PMI_VCPU_MMU);
-    const VMID: Field<Mmu, u32> = Field::new(c::PMI_MMU_VMID);
+    const CPU: Field<c::kvm_vcpu, u32> = Field::new(c::PMI_VCPU_CPU);
 
     // SAFETY: It only reads the preemption count.
     if !at.runs_vcpu() || !unsafe { c::pmi_interrupted_a_task() } {
@@ -105,25 +89,12 @@ pub(crate) fn interrupted_vcpu(at: &Interrupted<'_>) -> Option<Vcpu> {
     if pid != at.get(&THREAD_PID) {
         return None;
     }
-    let vcpu = vcpu as *mut KvmVcpu;
-
-    // SAFETY: This is the vCPU that the interrupted task has loaded, which pins it and its MMU.
-    // Only that task writes its registers, and it cannot run meanwhile.
-    unsafe {
-        let mmu = MMU.get_once(vcpu);
-        (CPU.get_once(vcpu) == cpu::this()).then(|| Vcpu {
-            pc: PC.get(vcpu),
-            pstate: Pstate(PSTATE.get(vcpu)),
-            vmid: if mmu.is_null() {
-                0
-            } else {
-                VMID.get_once(mmu).into()
-            },
-        })
-    }
+    let vcpu = vcpu as *mut c::kvm_vcpu;
+    // SAFETY: This is the vCPU that the interrupted task has loaded, which keeps it alive.
+    (unsafe { CPU.get_once(vcpu) } == cpu::this()).then_some(vcpu)
 }
 
 #[cfg(not(CONFIG_KVM))]
-pub(crate) fn interrupted_vcpu(_: &Interrupted<'_>) -> Option<Vcpu> {
+pub(super) fn running_vcpu(_: &Interrupted<'_>) -> Option<*mut c::kvm_vcpu> {
     None
 }

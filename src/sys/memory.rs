@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A ring's storage: pages that user space can map.
+//! Whole pages: a ring's, which user space can map, and those in which a record is put together.
 
 use super::c;
 use crate::{abi::pmi_control, ring::Storage};
@@ -21,6 +21,38 @@ pub(crate) fn ram_size() -> usize {
 pub(crate) fn offset_of(vma: &VmaNew) -> u64 {
     // SAFETY: The area is live.
     unsafe { c::pmi_vma_offset(vma.as_ptr()) }
+}
+
+/// Words that are too many to find in one physical piece.
+///
+/// # Invariants
+///
+/// It owns a vmalloc area that holds the initialised slice.
+pub(crate) struct Scratch(NonNull<[u64]>);
+
+// SAFETY: It is plain memory, which any thread may free.
+unsafe impl Send for Scratch {}
+
+impl Scratch {
+    pub(crate) fn new(words: usize) -> Result<Self> {
+        // SAFETY: It has no precondition.
+        let zeroes = unsafe { c::pmi_alloc_pages(words.checked_mul(8).ok_or(ENOMEM)?) };
+        let zeroes = NonNull::new(zeroes.cast()).ok_or(ENOMEM)?;
+        Ok(Self(NonNull::slice_from_raw_parts(zeroes, words)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn words(&mut self) -> &mut [u64] {
+        // SAFETY: The words are initialised and ours, and the result borrows their owner.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: The area is ours, by the invariant.
+        unsafe { c::vfree(self.0.as_ptr().cast()) }
+    }
 }
 
 /// A control page, followed by the data.

@@ -80,3 +80,10 @@ HAS_MEMBER(thread_info, cpu);
 #include <asm/virt.h>
 HAS_NAME(is_protected_kvm_enabled);
 #endif
+
+/* 6.3 */
+#ifdef PROBE_HAS_NESTED
+#include <linux/kvm_host.h>
+#include <asm/kvm_emulate.h>
+HAS_NAME(vcpu_has_nv);
+#endif

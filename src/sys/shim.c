@@ -327,6 +327,18 @@ out:
 	return read;
 }
 
+/* Not copy_from_user_nofault(): its check for hardened usercopy can take a lock. */
+bool pmi_copy_from_user(u64 *to, u64 address, size_t length)
+{
+	void __user *from = (void __user *)address;
+	bool copied;
+
+	pagefault_disable();
+	copied = access_ok(from, length) && !raw_copy_from_user(to, from, length);
+	pagefault_enable();
+	return copied;
+}
+
 bool pmi_peek_kernel(u64 address, u64 *word)
 {
 #ifdef __get_kernel_nofault

@@ -17,6 +17,7 @@ struct hlist_node;
 struct inode;
 struct irq_work;
 struct irqaction;
+struct kvm_vcpu;
 struct miscdevice;
 struct module;
 struct perf_event;
@@ -86,6 +87,27 @@ struct pmi_hypervisor {
 	u32 vmid_bits;
 };
 
+struct pmi_vcpu_facts {
+	bool vhe;
+	bool pkvm;
+	bool nested;
+	bool can_pin;
+};
+
+/* A VM's stage 2 tables. They are valid if @pinned, until pmi_unpin_guest(). */
+struct pmi_stage2 {
+	u64 root;
+	u32 input_bits;
+	int start_level;
+	bool lpa2;
+	bool pinned;
+};
+
+struct pmi_loaded {
+	u64 word;
+	bool read;
+};
+
 struct pmi_operations {
 	int (*open)(struct inode *, struct file *);
 	int (*release)(struct inode *, struct file *);
@@ -144,6 +166,14 @@ bool pmi_current_in_cgroup(struct cgroup *cgroup);
 bool pmi_interrupted_a_task(void);
 bool pmi_peek_user(u64 address, u64 *pair);
 bool pmi_peek_kernel(u64 address, u64 *word);
+bool pmi_copy_from_user(u64 *to, u64 address, size_t length);
+
+struct pmi_vcpu_facts pmi_vcpu_facts(struct kvm_vcpu *vcpu);
+u64 pmi_vcpu_vmid(struct kvm_vcpu *vcpu);
+struct pmi_stage2 pmi_pin_guest(struct kvm_vcpu *vcpu);
+void pmi_unpin_guest(struct kvm_vcpu *vcpu);
+bool pmi_is_ram(u64 address);
+struct pmi_loaded pmi_peek_physical(u64 address);
 
 void *pmi_alloc_pages(size_t size);
 size_t pmi_ram_size(void);

@@ -58,6 +58,29 @@ pub struct pmi_hypervisor {
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct pmi_vcpu_facts {
+    pub vhe: bool,
+    pub pkvm: bool,
+    pub nested: bool,
+    pub can_pin: bool,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct pmi_stage2 {
+    pub root: u64,
+    pub input_bits: u32,
+    pub start_level: ffi::c_int,
+    pub lpa2: bool,
+    pub pinned: bool,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct pmi_loaded {
+    pub word: u64,
+    pub read: bool,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct pmi_operations {
     pub open: ::core::option::Option<
         unsafe extern "C" fn(arg1: *mut inode, arg2: *mut file) -> ffi::c_int,
@@ -209,6 +232,13 @@ unsafe extern "C" {
     pub fn pmi_interrupted_a_task() -> bool;
     pub fn pmi_peek_user(address: u64, pair: *mut u64) -> bool;
     pub fn pmi_peek_kernel(address: u64, word: *mut u64) -> bool;
+    pub fn pmi_copy_from_user(to: *mut u64, address: u64, length: usize) -> bool;
+    pub fn pmi_vcpu_facts(vcpu: *mut kvm_vcpu) -> pmi_vcpu_facts;
+    pub fn pmi_vcpu_vmid(vcpu: *mut kvm_vcpu) -> u64;
+    pub fn pmi_pin_guest(vcpu: *mut kvm_vcpu) -> pmi_stage2;
+    pub fn pmi_unpin_guest(vcpu: *mut kvm_vcpu);
+    pub fn pmi_is_ram(address: u64) -> bool;
+    pub fn pmi_peek_physical(address: u64) -> pmi_loaded;
     pub fn pmi_alloc_pages(size: usize) -> *mut ffi::c_void;
     pub fn pmi_ram_size() -> usize;
     pub fn pmi_copy_to_user(to: *mut ffi::c_void, from: *const ffi::c_void, length: usize) -> bool;

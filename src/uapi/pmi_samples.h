@@ -22,8 +22,10 @@
 #define PMI_MAX_FREQUENCY	1000000
 #define PMI_MAX_STACK_DEPTH	127
 #define PMI_MAX_RECORD_SIZE	1152
-#define PMI_MAX_CHAIN_DEPTH	1024		/* these two apply with PMI_CONFIG_CHAINS */
-#define PMI_MAX_EXTENDED_SIZE	8336
+#define PMI_MAX_CHAIN_DEPTH	1024		/* with PMI_CONFIG_CHAINS */
+#define PMI_MAX_STACK_COPY	55296		/* 54 KiB, with PMI_CONFIG_USER_STACKS */
+#define PMI_MIN_COPYING_RING	0x40000		/* and the smallest ring that goes with it */
+#define PMI_MAX_EXTENDED_SIZE	63936		/* of a record with extensions */
 #define PMI_MAX_RING_SIZE	0x10000000	/* 256 MiB a CPU */
 
 /* What a zero in struct pmi_config stands for */
@@ -101,6 +103,8 @@ struct pmi_event {
 #define PMI_CONFIG_STACKS	0x08	/* walk frame pointers */
 #define PMI_CONFIG_SPLIT_GUESTS	0x10	/* tell a guest from the host's code that enters and leaves it */
 #define PMI_CONFIG_CHAINS	0x20	/* with PMI_CONFIG_STACKS: give stacks as struct pmi_chain */
+#define PMI_CONFIG_USER_STACKS	0x40	/* with PMI_CONFIG_CHAINS: copy the user's stack, and do not walk it */
+#define PMI_CONFIG_GUESTS	0x80	/* give a guest's sample struct pmi_guest, and any chain */
 
 /* pmi_config.source */
 #define PMI_SOURCE_OVERFLOW	0
@@ -281,6 +285,8 @@ struct pmi_detail {
 
 /* pmi_extension.tag. Each comes only when it is asked for. Skip tags that you do not know. */
 #define PMI_EXTENSION_CHAIN	1
+#define PMI_EXTENSION_USER_STACK 2
+#define PMI_EXTENSION_GUEST	3
 
 struct pmi_extension {
 	__u16 size;		/* of the whole extension; a multiple of 8 */
@@ -304,6 +310,34 @@ struct pmi_chain {
 	__u16 nr_user;
 	__u64 kernel_link;	/* x30 without its signature; 0 when there is none */
 	__u64 user_link;
+};
+
+/*
+ * Followed by the memory from sp up to the stack's top, or PMI_MAX_STACK_COPY bytes of it. A page
+ * that is not resident reads as zeroes. Only 64-bit programs of the host have it.
+ */
+struct pmi_user_stack {
+	struct pmi_extension extension;
+	__u32 reserved;
+	__u64 x[31];
+	__u64 sp;
+	__u64 pc;
+};
+
+/* The value of struct pmi_guest: why the sample has neither a chain nor code */
+#define PMI_GUEST_READ		0	/* nothing was in the way */
+#define PMI_GUEST_BUSY		1	/* KVM was changing the guest's memory just then */
+#define PMI_GUEST_SHUT		2	/* protected KVM, PREEMPT_RT, or a host before Linux 5.18 */
+#define PMI_GUEST_ODD		3	/* 32-bit or big-endian code, or a guest that has EL2 */
+
+/* What a guest was running. The registers are 0 under protected KVM, and for a guest that has EL2. */
+struct pmi_guest {
+	struct pmi_extension extension;
+	__u32 context;		/* CONTEXTIDR_EL1, where Linux may keep the thread's id */
+	__u64 root;		/* TTBR0_EL1 without its ASID and CnP; 0 while the MMU is off */
+	__u64 vectors;		/* VBAR_EL1 */
+	__u32 asid;
+	__u32 code;		/* a digest of the code at the user's PC; 0 when unknown */
 };
 
 struct pmi_lost {

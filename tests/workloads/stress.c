@@ -77,8 +77,11 @@ static struct pmi_config nearly_valid_config(void)
 
 	config.events[0].flags = filters[draw(COUNT(filters))];
 	config.flags = draw(2) * (PMI_CONFIG_STACKS | draw(2) * PMI_CONFIG_CHAINS) |
-		       draw(2) * PMI_CONFIG_JITTER | draw(2) * PMI_CONFIG_SPLIT_GUESTS;
+		       draw(2) * PMI_CONFIG_JITTER | draw(2) * PMI_CONFIG_SPLIT_GUESTS |
+		       draw(2) * PMI_CONFIG_GUESTS;
 	config.ring_size = PAGE;
+	if (config.flags & PMI_CONFIG_CHAINS && draw(2))
+		config.flags |= PMI_CONFIG_USER_STACKS, config.ring_size = PMI_MIN_COPYING_RING;
 	config.max_overhead = 2;
 	config.cpus[0] = draw(4) ? 1UL << draw(CPUS) : draw(1 << CPUS);
 	if (!draw(3))

@@ -21,6 +21,7 @@ ENTRIES = (
 ALLOWED = re.compile(
     r"ktime_get_mono_fast_ns|irq_work_queue|__task_pid_nr_ns|mem(cpy|move|set)"
     r"|copy_from_kernel_nofault|__rcu_read_(un)?lock|rcu_read_unlock_strict"
+    r"|__arch_copy_from_user|pfn_is_map_memory"
     r"|(dynamic_)?preempt_schedule(_notrace)?"
     # Only once the stack is already corrupt, or C code has indexed past an array.
     r"|__stack_chk_fail|__ubsan_handle_out_of_bounds"

@@ -58,13 +58,13 @@ unsafe extern "C" fn on_relayed(event: RawEvent, _: RawSample, registers: RawReg
 
 #[inline(always)]
 fn serve(mut called: Called<'_, Sampler>) {
-    if serve_plain(called.event()).is_none() {
+    if serve_plain::<false>(called.event()).is_none() {
         serve_rest(called);
     }
 }
 
 #[inline(always)]
-fn serve_plain(ours: Overflowed<'_, Sampler>) -> Option<()> {
+fn serve_plain<const CHAIN: bool>(ours: Overflowed<'_, Sampler>) -> Option<()> {
     let Overflowed {
         mut event,
         tag,
@@ -83,7 +83,7 @@ fn serve_plain(ours: Overflowed<'_, Sampler>) -> Option<()> {
     if weight >> 1 >= period {
         return None;
     }
-    match state?.plain(tag, &event, weight as u32, skid, &at)? {
+    match state?.plain::<CHAIN>(tag, &event, weight as u32, skid, &at)? {
         next if u64::from(next) == period => event.set_count(0),
         next => event.load(next, 0),
     }
@@ -93,6 +93,9 @@ fn serve_plain(ours: Overflowed<'_, Sampler>) -> Option<()> {
 /// Apart from [`serve_plain`], so that the usual sample needs no stack frame.
 #[inline(never)]
 fn serve_rest(mut called: Called<'_, Sampler>) {
+    if serve_plain::<true>(called.event()).is_some() {
+        return;
+    }
     let mut ours = called.event();
     let event = &mut ours.event;
     event.unthrottle();

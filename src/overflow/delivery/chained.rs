@@ -50,17 +50,20 @@ unsafe extern "C" fn on_interrupt_carefully(irq: c_int, cookie: *mut c_void) -> 
 #[inline(always)]
 fn handle<const CAREFUL: bool>(mut hooked: Hooked<'_>) -> Verdict {
     if let Some(handler) = hooked.handler() {
-        if direct::serve_usual::<CAREFUL>(handler).is_some() {
+        if direct::serve_usual::<CAREFUL, false>(handler).is_some() {
             return irq::verdict(true);
         }
     }
-    handle_rest(hooked)
+    handle_rest::<CAREFUL>(hooked)
 }
 
 /// Apart from [`handle`], so that the usual sample pays for none of this one's registers.
 #[inline(never)]
-fn handle_rest(hooked: Hooked<'_>) -> Verdict {
-    irq::verdict(dispatch(hooked))
+fn handle_rest<const CAREFUL: bool>(mut hooked: Hooked<'_>) -> Verdict {
+    let with_chain = hooked
+        .handler()
+        .and_then(direct::serve_usual::<CAREFUL, true>);
+    irq::verdict(with_chain.is_some() || dispatch(hooked))
 }
 
 impl Interrupt for Hooked<'_> {

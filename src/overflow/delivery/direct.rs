@@ -12,14 +12,17 @@ use crate::{
 /// Serves the usual interrupt: only the cycle counter has overflowed, it is ours, and its sample
 /// is plain. `None` means that it was another, and that nothing has changed.
 ///
-/// Without `CAREFUL`, there must be no hypervisor above us and no branch record buffer.
+/// Without `CAREFUL`, there must be no hypervisor above us and no branch record buffer. `CHAIN` is
+/// as for [`Sampler::plain`].
 #[inline(always)]
-pub(super) fn serve_usual<const CAREFUL: bool>(mut handler: InHandler<'_>) -> Option<()> {
+pub(super) fn serve_usual<const CAREFUL: bool, const CHAIN: bool>(
+    mut handler: InHandler<'_>,
+) -> Option<()> {
     if handler.overflows() != 1 << CYCLE_COUNTER || (CAREFUL && handler.has_branch_users()) {
         return None;
     }
     let mut ours = handler.event(CYCLE_COUNTER, &RELAYED)?;
-    serve_plain(&mut ours)?;
+    serve_plain::<CHAIN>(&mut ours)?;
     if CAREFUL {
         ours.event.reenable();
     }
@@ -27,7 +30,7 @@ pub(super) fn serve_usual<const CAREFUL: bool>(mut handler: InHandler<'_>) -> Op
 }
 
 #[inline(always)]
-fn serve_plain(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
+fn serve_plain<const CHAIN: bool>(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
     let Overflowed {
         event,
         tag,
@@ -36,10 +39,16 @@ fn serve_plain(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
     } = ours;
     let skid = event.read();
     let weight = event.total(skid).try_into().ok()?;
-    let period = state.as_mut()?.plain(*tag, event, weight, skid, at)?;
+    let sampler = state.as_mut()?;
+    let period = sampler.plain::<CHAIN>(*tag, event, weight, skid, at)?;
     event.clear_overflow();
     event.load(period, 0);
     Some(())
+}
+
+#[inline(never)]
+fn serve_chain(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
+    serve_plain::<true>(ours)
 }
 
 /// Serves every overflowed counter that is ours.
@@ -54,7 +63,9 @@ pub(super) fn serve_all(handler: &mut InHandler<'_>) -> Served {
         };
         served.ours = true;
         // On its own, the cycle counter has had its try at the plain path already.
-        if overflows == 1 << CYCLE_COUNTER || serve_plain(&mut ours).is_none() {
+        let is_plain = overflows != 1 << CYCLE_COUNTER
+            && (serve_plain::<false>(&mut ours).is_some() || serve_chain(&mut ours).is_some());
+        if !is_plain {
             ours.event.clear_overflow();
             let skid = ours.event.read();
             let count = ours.event.total(skid);

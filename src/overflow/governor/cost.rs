@@ -2,6 +2,8 @@
 
 //! What a CPU's samples cost, in a form that holds at any clock rate.
 
+use crate::ring::record::SAMPLE_WORDS;
+
 /// The kernel's number for a CPU's highest clock rate.
 const FULL_SPEED: u64 = 1024;
 
@@ -38,14 +40,13 @@ impl Speed {
     pub(crate) fn ns(&self, work: &Work, speed: u32) -> u64 {
         // A guest's exit and entry come on top of the interrupt. We take them as twice its cost.
         let plain = work.plain.saturating_add(work.exits << 1);
-        // The reader must look at each record and save it. We allow a sixth of a plain sample for
-        // that, and a fifth of one more for decoding a record with details.
-        let plain = plain.saturating_add(work.records / 6 + work.details / 5);
+        // The reader must look at each word and save it, which is a fortieth of a plain sample.
+        let words = work.records.saturating_mul(SAMPLE_WORDS as u64);
+        let plain = plain.saturating_add(words.saturating_add(work.detail_words) / 40);
         let general = work.general.saturating_mul(self.general_ns);
         let at_full_speed = plain.saturating_mul(self.plain_ns).saturating_add(general);
         let now = at_full_speed.saturating_mul(FULL_SPEED) / u64::from(speed).max(1);
-        // And it goes through the details once more.
-        now.saturating_add(work.detail_ns.saturating_mul(2))
+        now.saturating_add(work.detail_ns)
     }
 }
 
@@ -56,9 +57,9 @@ pub(crate) struct Work {
     pub(crate) general: u64,
     /// Those of the general ones that made a guest exit.
     pub(crate) exits: u64,
-    /// Those of both kinds that gave the reader a sample, and those of them with details.
+    /// Those of both kinds that gave the reader a sample, and the words that followed those.
     pub(crate) records: u64,
-    pub(crate) details: u64,
+    pub(crate) detail_words: u64,
     /// Time spent on stacks and companions, which varies too much to be known in advance.
     pub(crate) detail_ns: u64,
 }

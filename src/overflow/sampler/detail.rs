@@ -1,32 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What may follow a sample: its window, its companions' counts and its stack.
+//! What may follow a sample: its window, its companions' counts, its stack and its extensions.
 
 use super::{
+    extension::{self, Written},
     period::Overflow,
     place::Place,
-    stack::{self, Walked},
+    stack,
     window::Closed,
 };
 use crate::{
     abi::*,
-    ring::record::{chain_words, detail_words, CHAIN_WORDS, DETAIL_WORDS, SAMPLE_WORDS},
-    stream::config::{Config, MAX_EVENTS},
-    sys::{interrupted::Interrupted, perf::Loaded},
+    ring::record::{detail_words, DETAIL_WORDS, SAMPLE_WORDS},
+    stream::{
+        config::{Config, MAX_EVENTS},
+        mode::Mode,
+    },
+    sys::{guest::Vcpu, interrupted::Interrupted, perf::Loaded},
 };
 
-const FIXED_WORDS: usize = SAMPLE_WORDS + DETAIL_WORDS;
 const _: () = assert!(
-    FIXED_WORDS + (MAX_EVENTS - 1) + PMI_MAX_STACK_DEPTH as usize
+    SAMPLE_WORDS + DETAIL_WORDS + (MAX_EVENTS - 1) + PMI_MAX_STACK_DEPTH as usize
         <= PMI_MAX_RECORD_SIZE as usize / 8
 );
-const _: () = assert!(
-    FIXED_WORDS + (MAX_EVENTS - 1) + CHAIN_WORDS + PMI_MAX_CHAIN_DEPTH as usize
-        == PMI_MAX_EXTENDED_SIZE as usize / 8
-);
 
-pub(super) fn is_wanted(config: &Config) -> bool {
-    config.window != 0 || config.companions() != 0 || config.stack_depth != 0
+/// What follows each of a stream's samples in the host.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Details {
+    None,
+    /// A chain by frame pointers, and nothing else.
+    Chain,
+    Other,
+}
+
+impl Details {
+    pub(super) fn of(config: &Config) -> Self {
+        if has_detail(config) || config.has(PMI_CONFIG_USER_STACKS) {
+            Self::Other
+        } else if config.has(PMI_CONFIG_CHAINS) {
+            Self::Chain
+        } else {
+            Self::None
+        }
+    }
+}
+
+/// Whether the stream's samples have a `pmi_detail`.
+fn has_detail(config: &Config) -> bool {
+    let has_old_stacks = config.has(PMI_CONFIG_STACKS) && !config.has(PMI_CONFIG_CHAINS);
+    config.window != 0 || config.companions() != 0 || has_old_stacks
+}
+
+fn describes_guest(config: &Config, place: &Place) -> bool {
+    matches!(place.mode, Mode::GuestUser | Mode::GuestKernel) && config.has(PMI_CONFIG_GUESTS)
+}
+
+pub(super) fn are_wanted(config: &Config, place: &Place) -> bool {
+    Details::of(config) != Details::None || describes_guest(config, place)
 }
 
 /// The position among the companions of the counter with `tag`.
@@ -71,41 +101,46 @@ fn scale_counts(counts: &mut [u64], overflow: &Overflow) -> bool {
     true
 }
 
-fn chain(walked: &Walked) -> pmi_chain {
-    let words = CHAIN_WORDS
-        .wrapping_add(walked.kernel)
-        .wrapping_add(walked.user);
-    pmi_chain {
-        extension: pmi_extension {
-            size: (words << 3) as u16,
-            tag: PMI_EXTENSION_CHAIN as u8,
-            value: walked.end as u8,
-        },
-        nr_kernel: walked.kernel as u16,
-        nr_user: walked.user as u16,
-        kernel_link: walked.kernel_link,
-        user_link: walked.user_link,
-    }
-}
-
-/// Fills in `record` behind the sample. Returns the whole record's words, and its flags.
+/// Fills in `room`, which is behind the sample.
 #[inline]
 pub(super) fn write(
-    record: &mut [u64],
+    room: &mut [u64],
     config: &Config,
     event: &mut Loaded<'_>,
     overflow: &Overflow,
     window: Option<Closed>,
     place: &Place,
     at: &Interrupted<'_>,
-) -> (usize, u32) {
-    let Some((fixed, rest)) = record.split_at_mut_checked(FIXED_WORDS) else {
-        return (SAMPLE_WORDS, 0);
+) -> Written {
+    let detail = has_detail(config)
+        .then(|| write_detail(room, config, event, overflow, window, place, at))
+        .flatten()
+        .unwrap_or_default();
+    let room = detail.behind(room);
+    let extensions = if describes_guest(config, place) {
+        Vcpu::interrupted(at).map(|vcpu| extension::of_guest(room, config, &vcpu))
+    } else {
+        let has_chain = config.has(PMI_CONFIG_CHAINS) && !place.mode.is_guest();
+        has_chain.then(|| extension::of_host(room, config, at))
     };
+    detail.plus(extensions.unwrap_or_default())
+}
+
+#[inline]
+fn write_detail(
+    room: &mut [u64],
+    config: &Config,
+    event: &mut Loaded<'_>,
+    overflow: &Overflow,
+    window: Option<Closed>,
+    place: &Place,
+    at: &Interrupted<'_>,
+) -> Option<Written> {
+    let (front, rest) = room.split_first_chunk_mut()?;
     let mut detail = pmi_detail::default();
     let mut flags = PMI_SAMPLE_DETAIL;
 
-    let counts = rest.get_mut(..config.companions()).unwrap_or(&mut []);
+    let counts = rest.get_mut(..config.companions())?;
     if !counts.is_empty() && take_counts(event, config, counts) {
         // A broken window's counts describe nothing.
         if window.is_some() || (config.window == 0 && scale_counts(counts, overflow)) {
@@ -117,27 +152,14 @@ pub(super) fn write(
         flags |= PMI_SAMPLE_WINDOW;
     }
 
-    let mut words = usize::from(detail.nr_counts);
-    let is_chain = config.has(PMI_CONFIG_CHAINS);
-    let first = words.wrapping_add(if is_chain { CHAIN_WORDS } else { 0 });
-    let frames = rest.get_mut(first..first.wrapping_add(config.stack_depth as usize));
-    // A guest's stack is in memory that only the guest can find.
-    if let Some(frames) = frames.filter(|frames| !frames.is_empty() && !place.mode.is_guest()) {
-        let walked = stack::walk(at, frames);
-        if !is_chain {
-            (detail.nr_kernel, detail.nr_user) = (walked.kernel as u8, walked.user as u8);
-        } else if let Some(front) = rest.get_mut(words..).and_then(<[u64]>::first_chunk_mut) {
-            *front = chain_words(&chain(&walked));
-            flags |= PMI_SAMPLE_EXTENDED;
-        }
-        words = first.wrapping_add(walked.kernel).wrapping_add(walked.user);
-        if walked.end == PMI_END_DEPTH {
-            flags |= PMI_SAMPLE_TRUNCATED;
-        }
+    let words = DETAIL_WORDS + usize::from(detail.nr_counts);
+    let mut written = Written { words, flags };
+    if config.stack_depth != 0 && !config.has(PMI_CONFIG_CHAINS) && !place.mode.is_guest() {
+        let frames = rest.get_mut(detail.nr_counts.into()..)?;
+        let walked = stack::walk(at, frames.get_mut(..config.stack_depth as usize)?, true);
+        (detail.nr_kernel, detail.nr_user) = (walked.kernel as u8, walked.user as u8);
+        written = written.plus(Written::frames(&walked));
     }
-
-    if let Some(end) = fixed.last_chunk_mut() {
-        *end = detail_words(&detail);
-    }
-    (FIXED_WORDS.wrapping_add(words), flags)
+    *front = detail_words(&detail);
+    Some(written)
 }

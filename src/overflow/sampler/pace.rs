@@ -3,6 +3,7 @@
 //! The pace of one event on one CPU: what the governor is told, and what follows from its answer.
 
 use super::{
+    detail::Details,
     exclusive::{self, Code, Stepper},
     period::{self, Overflow},
     place::Place,
@@ -34,6 +35,8 @@ pub(super) struct Shortcut {
     /// Ticks after the clock's anchor in which it may be taken. Zero shuts it.
     pub(super) span: u64,
     pub(super) header: Header,
+    /// The same, for a stream whose samples have a chain. At most one of the two is open.
+    pub(super) chain_span: u64,
 }
 
 /// Where things stood at the last review.
@@ -65,6 +68,7 @@ pub(super) struct Pace {
     stepper: Stepper,
     index: u8,
     counts_kernel: bool,
+    details: Details,
     /// Whether a sample in each mode needs nothing but the interrupted registers and task.
     is_user_simple: bool,
     is_kernel_simple: bool,
@@ -85,9 +89,7 @@ impl Pace {
         let seed = config
             .has(PMI_CONFIG_JITTER)
             .then_some((cpu << 8 | index as u32) + 1);
-        let is_simple = !super::detail::is_wanted(config)
-            && plan.cgroup.is_none()
-            && plan.opener.namespace.is_none();
+        let is_simple = plan.cgroup.is_none() && plan.opener.namespace.is_none();
         Self {
             user: Shortcut::default(),
             kernel: Shortcut::default(),
@@ -103,6 +105,7 @@ impl Pace {
             stepper: Stepper::new(follows_instructions(event.code)),
             index: index as u8,
             counts_kernel: Mode::Kernel.is_counted_by(event),
+            details: Details::of(config),
             is_user_simple: is_simple && Mode::User.is_counted_by(event),
             is_kernel_simple: is_simple && Mode::Kernel.is_counted_by(event),
         }
@@ -188,8 +191,10 @@ impl Pace {
         }
     }
 
-    pub(super) fn spent_on_details(&mut self, ns: u64) {
-        self.work.details = self.work.details.wrapping_add(1);
+    pub(super) fn spent_on_details(&mut self, words: usize, ns: u64) {
+        // Of a large copy of a stack, the reader looks only at the frames.
+        let words = words.min(PMI_DEFAULT_CHAIN_DEPTH as usize) as u64;
+        self.work.detail_words = self.work.detail_words.wrapping_add(words);
         self.work.detail_ns = self.work.detail_ns.saturating_add(ns);
     }
 
@@ -239,7 +244,7 @@ impl Pace {
     /// The first period of a new counter, and the flags of the sample that will end it.
     pub(super) fn first_period(&mut self) -> (u32, u32) {
         // The orders may have changed the period, which only the next overflow can open these for.
-        (self.user.span, self.kernel.span) = (0, 0);
+        (self.user, self.kernel) = Default::default();
         (self.governor.next_period(), self.flags())
     }
 
@@ -272,9 +277,13 @@ impl Pace {
         let governor = &self.governor;
         let is_plain = governor.is_steady() && governor.period() > exclusive::SHORT_PERIOD;
         let header = self.header.with_flags(self.flags());
-        let shortcut = |mode: Mode, is_simple: bool| Shortcut {
-            span: if is_plain && is_simple { span } else { 0 },
-            header: header.with_mode(mode as u32),
+        let shortcut = |mode: Mode, is_simple: bool| {
+            let is_open = |details| is_plain && is_simple && self.details == details;
+            Shortcut {
+                span: if is_open(Details::None) { span } else { 0 },
+                header: header.with_mode(mode as u32),
+                chain_span: if is_open(Details::Chain) { span } else { 0 },
+            }
         };
         self.user = shortcut(Mode::User, self.is_user_simple);
         self.kernel = shortcut(Mode::Kernel, self.is_kernel_simple);

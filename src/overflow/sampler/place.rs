@@ -3,14 +3,14 @@
 //! Where an overflow landed: in the host, or in a guest.
 
 use super::{
-    guest::{self, Owner},
     period::Overflow,
+    twin::{self, Owner},
 };
 use crate::{
     abi::*,
     arch::pstate::Pstate,
     stream::{config::MAX_EVENTS, mode::Mode, plan::Plan},
-    sys::{interrupted::Interrupted, kvm, perf::Loaded},
+    sys::{guest::Vcpu, interrupted::Interrupted, perf::Loaded},
 };
 
 pub(super) struct Place {
@@ -42,20 +42,17 @@ impl Place {
         // leaves guests out must have overflowed in that loop itself.
         let exclusions = plan.config.events[index % MAX_EVENTS].flags;
         let may_be_guest = at.runs_vcpu() && exclusions & PMI_EVENT_EXCLUDE_GUEST == 0;
-        let Some(vcpu) = may_be_guest.then(|| kvm::interrupted_vcpu(at)).flatten() else {
+        let Some(vcpu) = may_be_guest.then(|| Vcpu::interrupted(at)).flatten() else {
             return host();
         };
-        let mode = match guest::owner(&plan.config, index, event, overflow.fresh) {
-            Owner::Guest => Mode::new(true, vcpu.pstate.is_user()),
+        let start = vcpu.start();
+        let mode = match twin::owner(&plan.config, index, event, overflow.fresh) {
+            Owner::Guest => Mode::new(true, start.pstate.is_user()),
             Owner::Unknown => Mode::GuestOrEntry,
             Owner::Host => return host(),
         };
-        Self::new(
-            vcpu.pc,
-            vcpu.pstate,
-            mode,
-            (vcpu.vmid & plan.vmid_mask) as u16,
-        )
+        let vmid = (vcpu.vmid() & plan.vmid_mask) as u16;
+        Self::new(start.pc, start.pstate, mode, vmid)
     }
 
     fn new(pc: u64, pstate: Pstate, mode: Mode, vmid: u16) -> Self {

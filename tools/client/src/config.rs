@@ -27,6 +27,10 @@ pub struct Config {
     pub stacks: bool,
     /// With `stacks`: add the link registers and why each stack ends, and allow deeper ones.
     pub chains: bool,
+    /// With `chains`: copy the user's registers and stack, and do not walk it.
+    pub user_stacks: bool,
+    /// Say what a guest was running, and with `chains` walk its stack.
+    pub guests: bool,
     /// Tell a guest from the host's code that enters and leaves it, with a counter that is spare.
     pub split_guests: bool,
     /// The most frames in a stack.
@@ -69,6 +73,8 @@ impl Config {
                 | flag(self.jitter, abi::PMI_CONFIG_JITTER)
                 | flag(self.stacks, abi::PMI_CONFIG_STACKS)
                 | flag(self.chains, abi::PMI_CONFIG_CHAINS)
+                | flag(self.user_stacks, abi::PMI_CONFIG_USER_STACKS)
+                | flag(self.guests, abi::PMI_CONFIG_GUESTS)
                 | flag(self.split_guests, abi::PMI_CONFIG_SPLIT_GUESTS),
             source: if self.pcsr {
                 abi::PMI_SOURCE_PCSR
@@ -118,6 +124,8 @@ impl From<&pmi_config> for Config {
             jitter: raw.flags & abi::PMI_CONFIG_JITTER != 0,
             stacks: raw.flags & abi::PMI_CONFIG_STACKS != 0,
             chains: raw.flags & abi::PMI_CONFIG_CHAINS != 0,
+            user_stacks: raw.flags & abi::PMI_CONFIG_USER_STACKS != 0,
+            guests: raw.flags & abi::PMI_CONFIG_GUESTS != 0,
             split_guests: raw.flags & abi::PMI_CONFIG_SPLIT_GUESTS != 0,
             stack_depth: given(raw.stack_depth),
             window: given(raw.window),

@@ -219,7 +219,7 @@ impl Stream {
 
     /// Waits for records and copies whole ones. It gives none at the end of a stopped stream.
     ///
-    /// `buffer` must hold `PMI_MAX_RECORD_SIZE` bytes, or with chains `PMI_MAX_EXTENDED_SIZE`.
+    /// `buffer` must hold `PMI_MAX_RECORD_SIZE` bytes, or with extensions `PMI_MAX_EXTENDED_SIZE`.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
         if self.mapped {
             return Err(Error::AlreadyMapped);

@@ -5,9 +5,9 @@
 use std::fmt;
 
 use crate::abi::{
-    self, pmi_chain, pmi_detail, pmi_extension, pmi_header, pmi_lost, pmi_sample, pmi_stream,
-    pmi_totals,
+    self, pmi_chain, pmi_detail, pmi_header, pmi_lost, pmi_sample, pmi_stream, pmi_totals,
 };
+use crate::extension::{self, Guest, StackEnd, UserCopy};
 use crate::Wire;
 
 /// Why bytes are not a record.
@@ -159,32 +159,6 @@ pub struct Window {
     pub length: u32,
 }
 
-/// Why the walk of a stack ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum StackEnd {
-    /// At the outermost frame.
-    Root,
-    /// At the configured depth.
-    Depth,
-    /// At memory that was not resident.
-    Unreadable,
-    /// At something that was no frame pointer, or in 32-bit code.
-    BadFrame,
-}
-
-impl StackEnd {
-    fn from_raw(raw: u8) -> Option<Self> {
-        match raw.into() {
-            abi::PMI_END_ROOT => Some(Self::Root),
-            abi::PMI_END_DEPTH => Some(Self::Depth),
-            abi::PMI_END_UNREADABLE => Some(Self::Unreadable),
-            abi::PMI_END_BAD_FRAME => Some(Self::BadFrame),
-            _ => None,
-        }
-    }
-}
-
 /// One sample.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -228,6 +202,9 @@ pub struct Sample<'a> {
     /// Why the stack ends, with `Config::chains`.
     pub stack_end: Option<StackEnd>,
     flags: u8,
+    /// The whole record, and where its extensions begin.
+    bytes: &'a [u8],
+    extensions_at: u16,
 }
 
 impl<'a> Sample<'a> {
@@ -253,6 +230,35 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn truncated(&self) -> bool {
         has(self.flags, abi::PMI_SAMPLE_TRUNCATED)
+    }
+
+    /// The whole record.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The part of the record that lies before its extensions.
+    pub fn before_extensions(&self) -> &'a [u8] {
+        &self.bytes[..self.extensions_at.into()]
+    }
+
+    fn extension(&self, tag: u32) -> Option<&'a [u8]> {
+        extension::find(&self.bytes[self.extensions_at.into()..], tag)
+    }
+
+    /// The program's registers and stack, with `Config::user_stacks`.
+    pub fn user_copy(&self) -> Option<UserCopy<'a>> {
+        UserCopy::decode(self.extension(abi::PMI_EXTENSION_USER_STACK)?)
+    }
+
+    /// What a guest was running, with `Config::guests`.
+    #[inline]
+    pub fn guest(&self) -> Option<Guest> {
+        let bytes = self
+            .mode
+            .is_guest()
+            .then(|| self.extension(abi::PMI_EXTENSION_GUEST));
+        Guest::decode(bytes??)
     }
 
     #[inline]
@@ -298,8 +304,11 @@ impl<'a> Sample<'a> {
             user_link: None,
             stack_end: None,
             flags,
+            bytes,
+            extensions_at: raw.header.size,
         };
         if has(flags, abi::PMI_SAMPLE_EXTENDED) {
+            sample.extensions_at -= rest.len() as u16;
             sample.extend(rest).ok_or(too_small)?;
         }
         Ok(sample)
@@ -308,17 +317,15 @@ impl<'a> Sample<'a> {
     /// Takes in the extensions that fill `rest`. `None` means that one has a wrong size.
     fn extend(&mut self, mut rest: &'a [u8]) -> Option<()> {
         while !rest.is_empty() {
-            let pmi_extension { size, tag, value } = pmi_extension::read_from(rest)?;
-            let size = Some(usize::from(size)).filter(|&size| size > 0 && size % 8 == 0)?;
-            let bytes = Words::take(&mut rest, size / 8)?.0;
-            if u32::from(tag) == abi::PMI_EXTENSION_CHAIN {
+            let (header, bytes) = extension::take(&mut rest)?;
+            if u32::from(header.tag) == abi::PMI_EXTENSION_CHAIN {
                 let chain = pmi_chain::read_from(bytes)?;
                 let frames = &mut &bytes[size_of::<pmi_chain>()..];
                 self.kernel_stack = Words::take(frames, chain.nr_kernel.into())?;
                 self.user_stack = Words::take(frames, chain.nr_user.into())?;
                 self.kernel_link = Some(chain.kernel_link).filter(|&link| link != 0);
                 self.user_link = Some(chain.user_link).filter(|&link| link != 0);
-                self.stack_end = StackEnd::from_raw(value);
+                self.stack_end = StackEnd::from_raw(header.value);
             }
         }
         Some(())

@@ -10,6 +10,7 @@ use std::sync::atomic;
 #[path = "../../../../src"]
 mod module {
     pub(crate) mod abi;
+    pub(crate) mod guest;
     pub(crate) mod parameters;
     pub(crate) mod ring;
 
@@ -18,6 +19,7 @@ mod module {
     }
 
     pub(crate) mod arch {
+        pub(crate) mod frames;
         pub(crate) mod pmu;
         pub(crate) mod pstate;
     }
@@ -49,7 +51,9 @@ mod module {
     }
 }
 
-use module::{abi, amu, arch, overflow, parameters, pcsr, ring, stream};
+mod made_up;
+
+use module::{abi, amu, arch, guest, overflow, parameters, pcsr, ring, stream};
 
 mod checks {
     mod amu;
@@ -58,6 +62,7 @@ mod checks {
     mod dispatch;
     mod exclusive;
     mod governor;
+    mod guest;
     mod pc_sample;
     mod pmu;
     mod rate;

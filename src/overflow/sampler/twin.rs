@@ -34,17 +34,17 @@ fn needs_twin(config: &Config, event: &pmi_event) -> bool {
 }
 
 /// The indices of the events that need a twin on this machine.
-pub(crate) fn twinned(config: &Config) -> impl Iterator<Item = usize> + '_ {
+pub(crate) fn events(config: &Config) -> impl Iterator<Item = usize> + '_ {
     let has_guests = kvm::hypervisor().can_run_guests;
     (0..config.sampled())
         .filter(move |&index| has_guests && needs_twin(config, &config.events[index]))
 }
 
-pub(crate) fn twin_tag(index: usize) -> usize {
+pub(crate) fn tag(index: usize) -> usize {
     index.wrapping_add(MAX_EVENTS)
 }
 
-pub(crate) fn twin_of(event: pmi_event) -> pmi_event {
+pub(crate) fn of(event: pmi_event) -> pmi_event {
     pmi_event {
         flags: event.flags | PMI_EVENT_EXCLUDE_HOST,
         ..event
@@ -57,8 +57,8 @@ pub(super) fn owner(config: &Config, index: usize, event: &mut Loaded<'_>, weigh
         return Owner::Guest;
     }
     let (mut owner, event_missed) = (Owner::Unknown, event.missed_ns());
-    event.each_sibling(|tag, twin| {
-        if tag != twin_tag(index) {
+    event.each_sibling(|found, twin| {
+        if found != tag(index) {
             return;
         }
         // The note holds the time that the twin had missed at the last look.
