@@ -20,4 +20,6 @@ pub mod tree;
 mod unwind;
 
 pub use profile::{About, Options, Profile, Times};
-pub use symbols::{functions_of, DebugServers, GuestSymbols, Problem, Progress, Sources};
+pub use symbols::{
+    functions_of, unwind_rules_of, DebugServers, GuestSymbols, Problem, Progress, Sources,
+};

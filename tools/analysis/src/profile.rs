@@ -8,6 +8,7 @@ mod advice;
 mod entry;
 mod feed;
 mod frame;
+mod guest_spaces;
 mod guests;
 mod naming;
 mod observed;
@@ -65,6 +66,7 @@ pub struct Profile {
     vms: FxHashMap<ProcessId, Rc<Vm>>,
     /// With context switches: how long each thread ran, until that is shared among its samples.
     running: BTreeMap<(ProcessId, u32), (Context, u64)>,
+    guest_spaces: guest_spaces::Spaces,
 }
 
 impl Profile {
@@ -86,6 +88,7 @@ impl Profile {
             last_process: Vec::new(),
             vms: FxHashMap::default(),
             running: BTreeMap::new(),
+            guest_spaces: guest_spaces::Spaces::default(),
         })
     }
 
@@ -115,6 +118,7 @@ impl Profile {
         self.entries.clear();
         self.index.clear();
         self.last_process.clear();
+        self.guest_spaces = guest_spaces::Spaces::default();
         self.frames.get_mut().clear();
         self.link_rules.get_mut().clear();
         self.about.clear();

@@ -9,11 +9,13 @@
 
 mod copies;
 mod find;
+mod roots;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pmi_processes::Object;
 use pmi_recording::{Binary, BuildId, Bytes, Function, Functions, Mmap, Text};
+use pmi_unwind::{Rule, Rules};
 use rustix::process::{getrlimit, Resource};
 
 use crate::pages::PAGE;
@@ -36,6 +38,8 @@ struct Tracked {
     /// The offsets of the sampled pages, and of those among them whose functions are yet to be kept.
     sampled: HashSet<u64>,
     unnamed: BTreeSet<u64>,
+    /// Its unwind rules, once they have been asked for.
+    rules: Option<Option<Rules>>,
 }
 
 pub(crate) struct Files {
@@ -47,6 +51,9 @@ pub(crate) struct Files {
     by_build_id: HashMap<(Text, BuildId), Object>,
     spare_descriptors: u64,
     vdso: Option<Binary>,
+    vdso_rules: Option<Option<Rules>>,
+    /// How many mappings were of a file or a container that was not yet held.
+    pub(crate) novelties: u64,
     /// What the sink has yet to get.
     pub(crate) binaries: Vec<Binary>,
     pub(crate) functions: Vec<Functions>,
@@ -67,8 +74,10 @@ impl Files {
             tracked: HashMap::new(),
             by_build_id: HashMap::new(),
             spare_descriptors: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4,
+            novelties: 0,
             binaries: vdso.iter().cloned().collect(),
             vdso,
+            vdso_rules: None,
             functions: Vec::new(),
         }
     }
@@ -80,6 +89,11 @@ impl Files {
     /// Notes a process that may share its root with one that will be gone before we look.
     pub(crate) fn witness(&mut self, pid: u32) {
         self.finder.witness(pid);
+    }
+
+    /// Keeps the files of `pid` within reach for a moment, if it is in a container.
+    pub(crate) fn hold_root(&mut self, pid: u32) {
+        self.novelties += u64::from(self.finder.roots.hold(pid) == Some(true));
     }
 
     /// Fills in what `mapping` says about its file, and holds on to that.
@@ -108,7 +122,10 @@ impl Files {
                 mapping.foreign = is_foreign;
                 self.track(mapping, identity, file);
             }
-            None => mapping.foreign = true,
+            None => {
+                mapping.foreign = true;
+                self.novelties += 1;
+            }
         }
     }
 
@@ -127,6 +144,7 @@ impl Files {
                 .insert((mapping.path.clone(), id.clone()), object.clone());
         }
         self.tracked.entry(object).or_insert_with(|| {
+            self.novelties += 1;
             let file = (self.spare_descriptors > 0).then_some(file);
             self.spare_descriptors -= u64::from(file.is_some());
             Tracked {
@@ -134,6 +152,7 @@ impl Files {
                 file,
                 sampled: HashSet::new(),
                 unnamed: BTreeSet::new(),
+                rules: None,
             }
         });
     }
@@ -171,6 +190,27 @@ impl Files {
         }
     }
 
+    /// The rule for the instruction at `offset` of `object`, which `pid` has mapped.
+    pub(crate) fn rule(&mut self, pid: u32, object: &Object, offset: u64) -> Rule {
+        let read = |bytes: Option<Bytes>| self.options.read_rules?(bytes?);
+        let rules = match self.tracked.get_mut(object) {
+            Some(tracked) => tracked.rules.get_or_insert_with(|| {
+                read(match &tracked.file {
+                    Some(file) => file.map(),
+                    None => self
+                        .finder
+                        .find(pid, &object.path, &tracked.identity)?
+                        .0
+                        .map(),
+                })
+            }),
+            None if object.saved == Some(VDSO) => (self.vdso_rules)
+                .get_or_insert_with(|| read(self.vdso.as_ref().map(|vdso| vdso.bytes.clone()))),
+            None => return Rule::Unknown,
+        };
+        rules.as_ref().map_or(Rule::Unknown, |rule| rule(offset))
+    }
+
     /// Lets go of every file that is not among `mappings`. To hold one keeps its mount busy.
     pub(crate) fn retain(&mut self, mappings: impl Iterator<Item = Mmap>) {
         let mapped: HashSet<Object> = mappings.map(|mapping| Object::of(&mapping)).collect();
@@ -180,6 +220,7 @@ impl Files {
             self.spare_descriptors += u64::from(!is_mapped && tracked.file.is_some());
             is_mapped
         });
+        self.finder.roots.sweep();
         self.by_build_id.retain(|_, object| mapped.contains(object));
         self.copies
             .retain(&mapped.iter().filter_map(|object| object.saved).collect());

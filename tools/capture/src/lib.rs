@@ -6,6 +6,7 @@
 //! batch of samples, its observer gives the sink the processes, mappings, symbols and files that
 //! the batch needs.
 
+mod attention;
 mod build_id;
 mod clock;
 mod delay;
@@ -22,9 +23,10 @@ mod processes;
 mod session;
 mod sideband;
 pub mod source;
+mod unwinder;
 
 pub use error::{Error, Result};
 pub use files::{MAX_BINARY_SIZE, MAX_SAVED_SIZE};
-pub use options::{ListFunctions, Options, SaveBinaries, Target};
+pub use options::{ListFunctions, Options, ReadRules, SaveBinaries, Target};
 pub use session::{Session, Step};
 pub use source::Source;

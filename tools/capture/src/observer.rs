@@ -11,6 +11,7 @@ use pmi_client::process;
 use pmi_processes::UNKNOWN;
 use pmi_recording::{Cgroup, Mmap, Sideband, Sink};
 
+use crate::attention::Attention;
 use crate::clock::{now, SECOND};
 use crate::files::Files;
 use crate::jit::Jits;
@@ -21,14 +22,18 @@ use crate::sideband::entry::Entry;
 use crate::sideband::perf_log::PerfLog;
 use crate::sideband::procfs;
 use crate::source::Batch;
+use crate::unwinder::Unwinder;
 use crate::{Error, Options, Result, Target};
 
 pub(crate) struct Observer {
     log: PerfLog,
+    attention: Attention,
     processes: Processes,
     pages: Pages,
     files: Files,
     jits: Jits,
+    /// Only if samples have copies of the user's stack.
+    pub(crate) unwinder: Option<Unwinder>,
     /// Only if a sample can be in the kernel.
     kallsyms: Option<Kallsyms>,
     /// The cgroups that the last listing found.
@@ -57,10 +62,12 @@ impl Observer {
         })?;
         let mut observer = Self {
             log,
+            attention: Attention::default(),
             processes: Processes::default(),
             pages: Pages::default(),
             files: Files::new(options),
             jits: Jits::default(),
+            unwinder: None,
             kallsyms: samples_kernel.then(|| Kallsyms::read(options.trim_kernel_symbols)),
             cgroups: HashSet::new(),
             unread_arguments: Vec::new(),
@@ -122,6 +129,11 @@ impl Observer {
         self.log.descriptors()
     }
 
+    /// The nanoseconds for which the descriptors need not be watched, if any.
+    pub(crate) fn nap(&self) -> Option<u64> {
+        self.attention.nap(now()).filter(|_| self.log.is_roomy())
+    }
+
     pub(crate) fn lost(&self) -> u64 {
         self.log.lost()
     }
@@ -136,8 +148,11 @@ impl Observer {
 
     /// Takes in what perf has logged.
     pub(crate) fn follow(&mut self) {
-        let mut has_lost = false;
-        for entry in self.log.take() {
+        let (mut has_lost, novelties) = (false, self.files.novelties);
+        let mut entries = self.log.take();
+        entries.dedup_by(|later, earlier| later.repeats(earlier));
+        let has_entries = !entries.is_empty();
+        for entry in entries {
             match entry {
                 Entry::Mapping(mut mapping, identity) => {
                     self.files.describe(&mut mapping, identity);
@@ -168,6 +183,9 @@ impl Observer {
                 None => {}
             }
         }
+        if has_entries {
+            (self.attention).looked(now(), self.files.novelties != novelties);
+        }
         if has_lost {
             self.read_all_again();
         }
@@ -177,6 +195,7 @@ impl Observer {
         match &record {
             Sideband::Fork(fork) => self.files.witness(fork.parent_pid),
             Sideband::Comm(comm) if comm.exec => {
+                self.files.hold_root(comm.pid);
                 self.unread_arguments.retain(|&(pid, _)| pid != comm.pid);
                 self.unread_arguments.push((comm.pid, comm.time));
             }
@@ -239,6 +258,16 @@ impl Observer {
         }
     }
 
+    /// `batch` without its copies of stacks. If it can have any, it is rewritten into `room`.
+    pub(crate) fn unwind<'a>(&mut self, batch: Batch<'a>, room: &'a mut Vec<u8>) -> Batch<'a> {
+        let Some(unwinder) = &mut self.unwinder else {
+            return batch;
+        };
+        room.clear();
+        unwinder.rewrite(batch, &mut self.processes, &mut self.files, room);
+        [room, &[]]
+    }
+
     /// Gathers the symbols and files that the samples of `batch` need.
     pub(crate) fn study(&mut self, batch: Batch) {
         for hit in self.pages.scan(batch) {
@@ -279,7 +308,9 @@ impl Observer {
 
     /// Says that no sample from before `time` is left in the rings.
     pub(crate) fn samples_delivered_until(&mut self, time: u64) {
-        self.processes.settle(time);
+        if self.processes.settle(time) {
+            self.unwinder.iter_mut().for_each(Unwinder::forget);
+        }
         self.pages.settle(time);
         if let Some(kallsyms) = &mut self.kallsyms {
             kallsyms.settle(time);

@@ -6,7 +6,8 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use pmi_recording::Function;
+use pmi_recording::{Bytes, Function};
+use pmi_unwind::Rules;
 
 /// Whose samples a session takes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +45,9 @@ pub enum SaveBinaries {
 /// Lists the functions of an open ELF file, which a process knows by that path.
 pub type ListFunctions = fn(&File, &Path) -> Vec<Function>;
 
+/// Reads the unwind rules of an ELF file.
+pub type ReadRules = fn(Bytes) -> Option<Rules>;
+
 /// What a session does besides sampling. The default suits a live view.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
@@ -51,7 +55,9 @@ pub struct Options {
     pub save_binaries: SaveBinaries,
     /// Give the sink the sampled functions of the other files.
     pub list_functions: Option<ListFunctions>,
-    /// Give it only the sampled parts of the kernel's symbols, piece by piece.
+    /// For sources that copy the user's stack. Without it, those are walked by frame pointers.
+    pub read_rules: Option<ReadRules>,
+    /// Give the sink only the sampled parts of the kernel's symbols, piece by piece.
     pub trim_kernel_symbols: bool,
     /// Keep no sample from this long after the start.
     pub delay: Duration,

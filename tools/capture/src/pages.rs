@@ -6,9 +6,10 @@
 //! it. An entry holds only until the next change to any mapping, which may give its address
 //! another meaning.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
-use pmi_client::abi::{pmi_sample, PMI_RECORD_SAMPLE};
+use pmi_client::abi::{self, pmi_chain, pmi_sample};
 use pmi_client::Wire;
 use pmi_recording::{Record, Records, Sample};
 
@@ -54,6 +55,18 @@ fn slot((page, owner): (u64, u64)) -> usize {
     (page ^ owner) as usize % CACHE_SIZE
 }
 
+/// The link registers and return addresses, if what `follows` the sample is one chain.
+#[inline]
+fn addresses_of<'a>(sample: &pmi_sample, follows: &'a [u8]) -> Option<&'a [u8]> {
+    let extension = pmi_chain::read_from(follows)?.extension;
+    let shape =
+        u32::from(sample.header.flags) & (abi::PMI_SAMPLE_DETAIL | abi::PMI_SAMPLE_EXTENDED);
+    let is_chain = shape == abi::PMI_SAMPLE_EXTENDED
+        && u32::from(extension.tag) == abi::PMI_EXTENSION_CHAIN
+        && usize::from(extension.size) == follows.len();
+    is_chain.then(|| &follows[offset_of!(pmi_chain, kernel_link)..])
+}
+
 impl Default for Pages {
     fn default() -> Self {
         Self {
@@ -94,7 +107,8 @@ impl Pages {
         let mut hits = Vec::new();
         for mut rest in batch {
             loop {
-                let mut records = Records::new(self.skip_known(rest));
+                let after_plain = self.skip_known::<false>(rest);
+                let mut records = Records::new(self.skip_known::<true>(after_plain));
                 match records.next() {
                     Some(Ok(Record::Sample(sample))) => self.add(sample, &mut hits),
                     Some(Ok(_)) => {}
@@ -106,26 +120,54 @@ impl Pages {
         hits
     }
 
-    /// Passes over the samples without details whose page is in the cache, and returns the rest.
-    /// Most are such, and decoding each would cost a third as much as taking it.
+    /// Passes over the samples whose pages are all in the cache, and returns the rest. It takes
+    /// those without details, or with `CHAIN` those that have only a chain. Most are such, and
+    /// decoding each would cost a third as much as taking it.
     #[inline(never)]
-    fn skip_known<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+    fn skip_known<'a, const CHAIN: bool>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
         const SIZE: usize = size_of::<pmi_sample>();
         let (mut count, mut skid) = (0, 0);
         let (start, length) = (self.span.start, self.span.end - self.span.start);
-        for sample in bytes.chunks_exact(SIZE).filter_map(pmi_sample::read_from) {
-            let shape = (usize::from(sample.header.size), sample.header.kind.into());
-            let key = (sample.pc / PAGE, owner(self.generation, sample.pid));
-            let is_in_span = sample.time.wrapping_sub(start) < length;
-            if shape != (SIZE, PMI_RECORD_SAMPLE) || !is_in_span || self.cache[slot(key)] != key {
+        let is_cached = |page, pid| {
+            let key = (page, owner(self.generation, pid));
+            self.cache[slot(key)] == key
+        };
+        let mut last = (u64::MAX, 0);
+        while let Some(sample) = pmi_sample::read_from(bytes) {
+            let (size, own) = (sample.header.size.into(), (sample.pc / PAGE, sample.pid));
+            if u32::from(sample.header.kind) != abi::PMI_RECORD_SAMPLE
+                || sample.time.wrapping_sub(start) >= length
+                || (!CHAIN && size != SIZE)
+                || (own != last && !is_cached(own.0, own.1))
+            {
                 break;
+            }
+            last = own;
+            if CHAIN {
+                let Some(words) = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c))
+                else {
+                    break;
+                };
+                // An address at the start of a page needs the one before too.
+                let is_known = |address: u64| match address % PAGE {
+                    0 => address == 0,
+                    _ => address / PAGE == own.0 || is_cached(address / PAGE, own.1),
+                };
+                if !words
+                    .chunks_exact(8)
+                    .filter_map(u64::read_from)
+                    .all(is_known)
+                {
+                    break;
+                }
             }
             count += 1;
             skid += u64::from(sample.skid);
+            bytes = &bytes[if CHAIN { size } else { SIZE }..];
         }
-        self.samples += count as u64;
+        self.samples += count;
         self.skid_sum += skid;
-        &bytes[count * SIZE..]
+        bytes
     }
 
     #[inline]
@@ -149,11 +191,12 @@ impl Pages {
                 });
             }
         };
-        if !sample.mode.is_guest() {
-            touch(sample.pc);
-            if let Some(window) = sample.window {
-                touch(window.pc);
-            }
+        if sample.mode.is_guest() {
+            return;
+        }
+        touch(sample.pc);
+        if let Some(window) = sample.window {
+            touch(window.pc);
         }
         let links = sample.kernel_link.into_iter().chain(sample.user_link);
         for address in sample.kernel_stack.chain(sample.user_stack).chain(links) {
@@ -177,7 +220,10 @@ impl Pages {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use pmi_client::abi::pmi_header;
+    use pmi_client::Chain;
 
     use super::*;
 
@@ -185,7 +231,7 @@ mod tests {
     fn a_page_is_given_again_for_another_process_or_after_a_change() {
         let header = pmi_header {
             size: 48,
-            kind: PMI_RECORD_SAMPLE as u8,
+            kind: abi::PMI_RECORD_SAMPLE as u8,
             ..Default::default()
         };
         let samples = [
@@ -213,5 +259,43 @@ mod tests {
             address: 0x1000,
         };
         assert_eq!(pages.scan([&bytes, &[]]), [(1, 7), (3, 8), (5, 7)].map(hit));
+    }
+
+    #[test]
+    fn every_page_of_every_chain_is_given() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut bytes, mut expected) = (Vec::new(), BTreeSet::new());
+        for time in 0..3000 {
+            // Most pages repeat, so most samples are passed over.
+            let pid = random.u32(1..3);
+            let mut address = || PAGE * random.u64(1..2 + time / 20) + 64 * random.u64(0..64);
+            let [pc, link, frames @ ..] = [(); 5].map(|()| address());
+            let chain = Chain {
+                user: &frames,
+                user_link: Some(link),
+                ..Chain::default()
+            };
+            let header = pmi_header {
+                size: 96,
+                kind: abi::PMI_RECORD_SAMPLE as u8,
+                flags: abi::PMI_SAMPLE_EXTENDED as u8,
+                ..Default::default()
+            };
+            let sample = pmi_sample {
+                header,
+                time,
+                pid,
+                pc,
+                ..Default::default()
+            };
+            bytes.extend(sample.as_bytes());
+            chain.append_to(&mut bytes);
+            let calls = frames.into_iter().chain([link]).flat_map(|a| [a, a - 1]);
+            expected.extend(calls.chain([pc]).map(|a| (Some(pid), a / PAGE * PAGE)));
+        }
+        let mut pages = Pages::default();
+        let hits = pages.scan([&bytes, &[]]);
+        let found: BTreeSet<_> = hits.iter().map(|hit| (hit.pid, hit.address)).collect();
+        assert_eq!((found, pages.samples), (expected, 3000));
     }
 }

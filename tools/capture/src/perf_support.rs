@@ -43,3 +43,10 @@ pub(crate) static GIVES_BUILD_IDS: LazyLock<bool> =
 /// Whether samples can have their cgroup, which takes CONFIG_CGROUP_PERF.
 pub(crate) static GIVES_CGROUPS: LazyLock<bool> =
     LazyLock::new(|| accepts(|attributes| attributes.sample_type = sys::PERF_SAMPLE_CGROUP.into()));
+
+/// The bits of a user's address, without those in which pointer authentication signs it. Our own
+/// stack lies near the top of the addresses that programs get.
+pub(crate) static ADDRESS_MASK: LazyLock<u64> = LazyLock::new(|| {
+    let on_stack = 0u8;
+    u64::MAX >> (&raw const on_stack as u64).leading_zeros()
+});

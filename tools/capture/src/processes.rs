@@ -2,7 +2,7 @@
 
 //! The recorded processes, as far as samples that are yet to come can need them.
 
-use pmi_processes::{History, Machine, Object};
+use pmi_processes::{History, Layout, Machine, Object};
 use pmi_recording::{Mmap, Sideband};
 
 /// So few records are not worth a rebuild.
@@ -24,21 +24,38 @@ impl Processes {
         self.size += 1;
     }
 
-    /// Says that no sample from before `time` is to come.
-    pub(crate) fn settle(&mut self, time: u64) {
+    /// Says that no sample from before `time` is to come. Returns whether the keys of
+    /// [`Self::layout`] have changed their meaning.
+    pub(crate) fn settle(&mut self, time: u64) -> bool {
         self.history.settle(time);
-        if self.size > 2 * self.rebuilt_size + SMALL {
+        let is_due = self.size > 2 * self.rebuilt_size + SMALL;
+        if is_due {
             self.size = 0;
             self.machine
                 .start_over(self.history.records().inspect(|_| self.size += 1));
             self.rebuilt_size = self.size;
         }
+        is_due
+    }
+
+    /// The address space of `pid`, and a key that no other has.
+    pub(crate) fn layout(&mut self, pid: Option<u32>, time: u64) -> (u64, Layout) {
+        let process = self.machine.process_at(pid, time);
+        let layout = self.machine.layout_at(process, time);
+        (
+            (u64::from(process.0) << 32) | layout.changes() as u64,
+            layout,
+        )
     }
 
     /// What `pid` had at `address`, and the offset of `address` in it.
     pub(crate) fn find(&mut self, pid: u32, time: u64, address: u64) -> Option<(&Object, u64)> {
-        let process = self.machine.process_at(Some(pid), time);
-        let layout = self.machine.layout_at(process, time);
+        let (_, layout) = self.layout(Some(pid), time);
+        self.find_in(layout, address)
+    }
+
+    /// As [`Self::find`], in an address space.
+    pub(crate) fn find_in(&self, layout: Layout, address: u64) -> Option<(&Object, u64)> {
         let (mapping, object) = self.machine.mapping(self.machine.find(layout, address)?);
         Some((object, mapping.offset_of(address)))
     }

@@ -13,6 +13,7 @@ use crate::clock::{now, SECOND};
 use crate::delay::Delay;
 use crate::observer::Observer;
 use crate::source::{Batch, Source};
+use crate::unwinder::Unwinder;
 use crate::{Error, Options, Result, Target};
 
 /// The longest time between two drains, and so how soon a new module or CPU is noticed.
@@ -87,9 +88,11 @@ impl Session {
 
         let mut events = metadata.events.iter();
         let samples_kernel =
-            events.any(|event| event.role == Role::Sampled && !event.exclude_kernel);
+            events.any(|e| e.role == Role::Sampled && !e.exclude_kernel && !e.exclude_host);
         let ring_size = metadata.ring_size.unwrap_or(abi::PMI_DEFAULT_RING_SIZE);
-        let observer = Observer::new(target, samples_kernel, ring_size as usize, options)?;
+        let mut observer = Observer::new(target, samples_kernel, ring_size as usize, options)?;
+        let depth = metadata.stack_depth.filter(|_| metadata.unwound);
+        observer.unwinder = depth.map(Unwinder::new);
         stamp(&mut metadata);
         let producer = |source| Producer {
             source,
@@ -177,17 +180,16 @@ impl Session {
         // A source that has ended is always ready.
         let running = self.producers.iter().filter(|producer| !producer.has_ended);
         let sources: Vec<_> = running.flat_map(|p| p.source.descriptors()).collect();
-        let fds = others
-            .iter()
-            .chain(&sources)
-            .copied()
-            .chain(self.observer.descriptors());
+        let nap = self.observer.nap().map(Duration::from_nanos);
+        let log = self.observer.descriptors().filter(|_| nap.is_none());
+        let length = nap.map_or(timeout, |nap| nap.min(timeout));
+        let fds = others.iter().chain(&sources).copied().chain(log);
         let mut fds: Vec<_> = fds
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
             .collect();
         let any = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
-        match poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()) {
-            Ok(0) => Ok((false, true)),
+        match poll(&mut fds, Timespec::try_from(length).ok().as_ref()) {
+            Ok(0) => Ok((false, length == timeout)),
             Ok(_) => {
                 let (theirs, ours) = fds.split_at(others.len());
                 Ok((any(theirs), any(&ours[..sources.len()])))
@@ -200,11 +202,13 @@ impl Session {
     fn drain(&mut self, sink: &mut dyn Sink) -> Result<()> {
         let began = now();
         self.observer.follow_jits();
+        let mut unwound = Vec::new();
         let mut take = |batches: &[Batch]| {
             // These samples were taken before the log is read, so it has all that they need.
             self.observer.follow();
             let batches = batches.iter().map(|&batch| self.delay.trim(batch));
             for batch in batches.filter(|batch| batch.iter().any(|slice| !slice.is_empty())) {
+                let batch = self.observer.unwind(batch, &mut unwound);
                 self.observer.study(batch);
                 self.observer.deliver(sink)?;
                 sink.samples(batch).map_err(Error::Sink)?;

@@ -45,6 +45,8 @@ pub struct Metadata {
     pub split_guests: bool,
     /// The most frames in a stack; `None` without stacks.
     pub stack_depth: Option<u32>,
+    /// Whether users' stacks were copied, to be unwound by their programs' tables.
+    pub unwound: bool,
     /// The length of a window, in the first event's events.
     pub window: Option<u32>,
     /// With `record --off-cpu`: how to read the context switches.
@@ -84,6 +86,7 @@ impl Metadata {
             jitter: config.jitter,
             split_guests: config.split_guests,
             stack_depth: config.stack_depth.filter(|_| config.stacks),
+            unwound: config.user_stacks,
             window: config.window,
             max_overhead: config.max_overhead,
             ring_size: config.ring_size,

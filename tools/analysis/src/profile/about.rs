@@ -2,8 +2,10 @@
 
 //! The facts of a whole recording.
 
+use std::collections::BTreeMap;
+
 use anyhow::{anyhow, Result};
-use pmi_client::StackEnd;
+use pmi_client::{Obstacle, StackEnd};
 use pmi_events::{Catalog, KernelEvent};
 use pmi_recording::{Event, Metadata, OffCpu, Role};
 
@@ -54,6 +56,8 @@ pub struct About {
     pub(crate) last_change: u64,
     pub(crate) is_from_perf: bool,
     pub(crate) lacks_cpus: bool,
+    /// The samples in guests whose memory was not read, by the reason. `None` is a source that never does.
+    pub(crate) unread_guests: BTreeMap<Option<Obstacle>, u64>,
     skid: u64,
 }
 
@@ -98,6 +102,12 @@ impl About {
         self.too_deep += u64::from(sample.cut == Some(StackEnd::Depth));
         self.unreadable += u64::from(sample.cut == Some(StackEnd::Unreadable));
         self.skid += u64::from(sample.skid);
+        if matches!(sample.mode, Mode::GuestUser | Mode::GuestKernel) {
+            let obstacle = sample.guest.map(|guest| guest.obstacle);
+            if obstacle != Some(None) {
+                *self.unread_guests.entry(obstacle.flatten()).or_default() += 1;
+            }
+        }
         self.first_time = self.first_time.min(sample.time);
         self.last_time = self.last_time.max(sample.time);
     }
@@ -105,6 +115,7 @@ impl About {
     pub(super) fn clear(&mut self) {
         (self.samples, self.throttled, self.truncated, self.skid) = (0, 0, 0, 0);
         (self.too_deep, self.unreadable) = (0, 0);
+        self.unread_guests.clear();
         (self.first_time, self.last_time, self.skipped) = (u64::MAX, 0, 0);
     }
 

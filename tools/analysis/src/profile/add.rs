@@ -5,7 +5,7 @@
 use pmi_processes::{Layout, ProcessId};
 use pmi_recording::{Sample, State};
 
-use super::entry::{Context, Entry, Link, Location, Mode, Place, Tick, Window};
+use super::entry::{Context, Entry, GuestTask, Link, Location, Mode, Place, Tick, Window};
 use super::observed::Observed;
 use super::Profile;
 
@@ -87,6 +87,11 @@ impl Profile {
             self.key
                 .extend([sample.kernel_link, sample.user_link].map(Option::unwrap_or_default));
         }
+        if let Some(guest) = &sample.guest {
+            let ((root, asid), code) = (guest.address_space, guest.code.unwrap_or(0));
+            let (vectors, thread) = (guest.vectors.unwrap_or(0), guest.context.unwrap_or(0));
+            (self.key).extend([root, vectors, pair(asid, code), thread.into()]);
+        }
         self.key.extend(sample.window.map(|(pc, _)| pc));
         self.key.extend(sample.kernel_stack.clone());
         self.key.extend(sample.user_stack.clone());
@@ -95,9 +100,10 @@ impl Profile {
             Some(&index) => index,
             None => {
                 let index = self.entries.len() as u32;
+                let entry = self.new_entry(sample, context, layout);
                 self.entries.push(Entry {
                     predecessor,
-                    ..self.new_entry(sample, context, layout)
+                    ..entry
                 });
                 self.index.insert(self.key.as_slice().into(), index);
                 index
@@ -123,19 +129,37 @@ impl Profile {
         }
     }
 
-    fn new_entry<W>(&self, sample: &Observed<W>, context: Context, layout: Layout) -> Entry
+    fn new_entry<W>(&mut self, sample: &Observed<W>, context: Context, layout: Layout) -> Entry
     where
         W: Iterator<Item = u64> + Clone,
     {
+        let is_user = matches!(context.mode, Mode::User | Mode::GuestUser);
+        // The user's stack begins where its code stopped, which is no return address.
+        let mut user_stack = sample.user_stack.clone();
+        let entered = (!is_user).then(|| user_stack.next()).flatten();
+        let user_pc = is_user.then_some(sample.pc).or(entered);
+
+        let guest = matches!(context.mode, Mode::GuestUser | Mode::GuestKernel).then(|| {
+            let (spaces, vm, facts) = (&mut self.guest_spaces, context.process, sample.guest);
+            let task = GuestTask {
+                space: spaces.process(vm, facts.as_ref(), user_pc, is_user),
+                thread: facts.and_then(|facts| facts.context),
+                has_user_code: user_pc.is_some(),
+            };
+            (spaces.kernel(vm, facts.as_ref()), task)
+        });
         let kernel = |address| Location {
-            place: Place::Kernel(self.names.kernel.part_at(address, sample.time)),
+            place: match guest {
+                Some((kernel, _)) => Place::Guest(kernel),
+                None => Place::Kernel(self.names.kernel.part_at(address, sample.time)),
+            },
             address,
         };
         let user = |address| Location {
-            place: self
-                .machine
-                .find(layout, address)
-                .map_or(Place::Unmapped, Place::Mapped),
+            place: match guest {
+                Some((_, task)) => Place::Guest(task.space),
+                None => (self.machine.find(layout, address)).map_or(Place::Unmapped, Place::Mapped),
+            },
             address,
         };
         let own = |address| match context.mode {
@@ -143,35 +167,26 @@ impl Profile {
                 place: Place::NoStack,
                 address,
             },
-            Mode::User => user(address),
-            Mode::Kernel => kernel(address),
-            Mode::GuestOrEntry => Location {
+            Mode::User | Mode::GuestUser => user(address),
+            Mode::Kernel | Mode::GuestKernel => kernel(address),
+            Mode::GuestOrEntry | Mode::Guest => Location {
                 place: Place::GuestOrEntry,
                 address: 0,
-            },
-            _ => Location {
-                place: Place::Guest(context.process),
-                address,
             },
         };
         // A return address is after its call, which can be in the next line or function.
         let call = |address: u64| address.saturating_sub(sample.call_size.into());
 
         let (mut stack, mut links) = (vec![own(sample.pc)], Vec::new());
-        if context.mode == Mode::Kernel {
+        if !is_user {
             links.extend(sample.kernel_link.map(|link| Link {
                 callee: 0,
                 call: kernel(call(link)),
             }));
         }
         stack.extend(sample.kernel_stack.clone().map(call).map(kernel));
-        // The user's stack begins where its code stopped, which is no return address.
-        let mut user_stack = sample.user_stack.clone();
-        let entered = (context.mode != Mode::User)
-            .then(|| user_stack.next())
-            .flatten();
         stack.extend(entered.map(user));
-        if context.mode == Mode::User || entered.is_some() {
+        if user_pc.is_some() {
             let callee = stack.len() - 1;
             links.extend(sample.user_link.map(|link| Link {
                 callee,
@@ -190,6 +205,7 @@ impl Profile {
         Entry {
             window: window.map(Box::new),
             links: links.into(),
+            guest: sample.guest.and(guest).map(|(_, task)| task),
             ..Entry::new(context, stack.into())
         }
     }

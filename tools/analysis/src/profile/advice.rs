@@ -5,8 +5,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{bail, Result};
+use pmi_client::Obstacle;
 
-use super::entry::Place;
+use super::entry::{Location, Place};
 use super::frame::Detail;
 use super::naming::ANONYMOUS;
 use super::Profile;
@@ -18,22 +19,44 @@ const NOTABLE_PERCENT: f64 = 5.0;
 impl Profile {
     /// What was wrong with the recording, and with the files that have been needed so far.
     pub fn problems(&self) -> Vec<Problem> {
-        let advice: Vec<String> = self.unnamed_code().chain(self.missing_callers()).collect();
+        let advice = self.unnamed_code().chain(self.missing_callers());
+        let advice: Vec<String> = advice.chain(self.unread_guests()).collect();
         let mut problems = self.names.problems();
         problems.extend(advice.into_iter().map(Problem::warning));
         problems
     }
 
     fn missing_callers(&self) -> impl Iterator<Item = String> + '_ {
-        let files = self.about.has_stacks.then(|| self.without_frame_pointers());
+        let is_by_records = self.about.has_stacks && !self.about.metadata.unwound;
+        let files = is_by_records.then(|| self.without_frame_pointers());
         let whole = self.totals(0).1;
         files.into_iter().flatten().filter_map(move |(dso, weight)| {
             let percent = notable_percent(weight, whole)?;
             Some(format!(
-                "{percent:.0}% of the stacks miss callers, because {dso} lacks frame pointers; build \
-                 it with -fno-omit-frame-pointer, or for Rust -C force-frame-pointers=yes"
+                "{percent:.0}% of the stacks miss callers, because {dso} lacks frame pointers; record \
+                 with --call-graph dwarf, or build it with -fno-omit-frame-pointer, or for Rust -C force-frame-pointers=yes"
             ))
         })
+    }
+
+    fn unread_guests(&self) -> impl Iterator<Item = String> + '_ {
+        let unread = self.about.unread_guests.iter();
+        unread
+            .filter(|_| self.about.has_stacks)
+            .filter_map(|(obstacle, &samples)| {
+                let percent = notable_percent(samples, self.about.samples)?;
+                let why = match obstacle {
+                    None => "it takes this release's module to read a guest's",
+                    Some(Obstacle::Busy) => "KVM was changing the guest's memory just then",
+                    Some(Obstacle::Shut) => {
+                        "the host has protected KVM or PREEMPT_RT, or is older than Linux 5.18"
+                    }
+                    Some(_) => "the code is 32-bit or big-endian, or the guest is a hypervisor",
+                };
+                Some(format!(
+                    "{percent:.0}% of the samples are in guests and have no stack: {why}"
+                ))
+            })
     }
 
     /// It looks only at addresses that were named already, and so opens no file.
@@ -86,28 +109,32 @@ impl Profile {
                 };
                 bail!("--guest-symbols is for the VM \"{name}\", but the recording's VMs are: {known}");
             }
-            let sampled = self
-                .entries
-                .iter()
-                .filter(|entry| match entry.stack[0].place {
-                    Place::Guest(process) => (self.vm(process))
-                        .is_some_and(|vm| label.is_none_or(|name| vm.is_called(name))),
-                    _ => false,
-                });
-            let symbols = file.symbols();
-            if sampled
-                .clone()
-                .any(|entry| symbols.find(entry.stack[0].address).is_some())
-            {
+            let is_given = |space| {
+                let vm = self.vm(self.guest_spaces.vm(space));
+                vm.is_some_and(|vm| label.is_none_or(|name| vm.is_called(name)))
+            };
+            let is_named = |location: &Location| match location.place {
+                Place::Guest(space) => (self.guest_file(space, location.address))
+                    .is_some_and(|(found, _)| found.is_same_as(file)),
+                _ => false,
+            };
+            if self.entries.iter().flat_map(|e| &e.stack).any(is_named) {
                 continue;
             }
-            let why = match (sampled.max_by_key(|entry| entry.weight), symbols.all().first()) {
-                (Some(hottest), Some(first)) => format!(
-                    "its functions begin at {:#x}, and the guest ran at {:#x}; if the guest moved the \
-                     code, as KASLR does, give its /proc/kallsyms",
-                    first.start, hottest.stack[0].address
+            let sampled = (self.entries.iter())
+                .filter(|e| matches!(e.stack[0].place, Place::Guest(space) if is_given(space)));
+            let first = file.symbols().all().first().map_or(0, |first| first.start);
+            let why = match sampled.max_by_key(|entry| entry.weight) {
+                None => "no sample is in a guest".into(),
+                Some(hottest) if first >> 63 != 0 => format!(
+                    "its functions begin at {first:#x}, and the guest ran at {:#x}; give the vmlinux or \
+                     System.map of that very kernel, or else its /proc/kallsyms, which allows for KASLR",
+                    hottest.stack[0].address
                 ),
-                _ => "no sample is in a guest".into(),
+                Some(_) if file.binary().is_some() => {
+                    "no process was seen to run its code; give the very build that the guest runs".into()
+                }
+                Some(_) => "a list of symbols cannot show which process runs it; give the program".into(),
             };
             let message = format!("{} names no sample: {why}", file.path.display());
             self.names.complain(Problem::warning(message));

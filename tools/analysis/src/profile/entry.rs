@@ -48,13 +48,27 @@ impl From<pmi_recording::Mode> for Mode {
     }
 }
 
+/// A kernel or a process in a guest.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) struct SpaceId(pub u32);
+
+/// What a guest was running.
+#[derive(Clone, Copy)]
+pub(crate) struct GuestTask {
+    /// The process whose page tables were loaded.
+    pub space: SpaceId,
+    pub thread: Option<u32>,
+    /// Whether the stack reaches that process's own code.
+    pub has_user_code: bool,
+}
+
 /// The code that an address belongs to.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(crate) enum Place {
     Mapped(MappingId),
     Unmapped,
     Kernel(Option<KernelId>),
-    Guest(ProcessId),
+    Guest(SpaceId),
     /// The host's code around a guest, where interrupts are masked and so no sample lands.
     WorldSwitch,
     /// A guest that was counted, but never sampled.
@@ -116,6 +130,7 @@ pub(crate) struct Entry {
     /// The same, after the split between host and guests has been corrected.
     pub weight: u64,
     pub window: Option<Box<Window>>,
+    pub guest: Option<GuestTask>,
     /// How much of `sampled` the guest-only counter counted.
     pub in_guests: u64,
     /// If it counted any: who had the CPU at the sample before.
@@ -139,6 +154,7 @@ impl Entry {
             sampled: 0,
             weight: 0,
             window: None,
+            guest: None,
             in_guests: 0,
             predecessor: None,
         }

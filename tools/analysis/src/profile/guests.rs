@@ -53,6 +53,13 @@ impl Profile {
         self.vms.get(&process)
     }
 
+    /// For a sample that says what its guest was running: that process's number in its VM, and the
+    /// thread's id there.
+    pub(crate) fn guest_ids(&self, entry: &Entry) -> Option<(Option<u32>, Option<u32>)> {
+        let task = entry.guest.as_ref()?;
+        Some((self.guest_spaces.number(task), task.thread))
+    }
+
     pub(crate) fn vms(&self) -> Vec<&Vm> {
         let mut vms: Vec<&Vm> = self.vms.values().map(Rc::as_ref).collect();
         vms.sort();

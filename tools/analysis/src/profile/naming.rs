@@ -4,9 +4,9 @@
 
 use std::rc::Rc;
 
-use pmi_processes::{MappingId, ProcessId, UNKNOWN};
+use pmi_processes::{MappingId, UNKNOWN};
 
-use super::entry::{Location, Place};
+use super::entry::{Location, Place, SpaceId};
 use super::frame::{Detail, Frame};
 use super::Profile;
 use crate::symbols::{demangle, kernel, Binary, Problem};
@@ -35,13 +35,9 @@ impl Profile {
                 self.names.binary_at(mapping, object, location.address)
             }
             Place::Kernel(table) => self.names.kernel.in_vmlinux(table?, location.address),
-            Place::Guest(process) => {
-                let vm = self.vm(process)?;
-                let file = self
-                    .names
-                    .guests
-                    .find(|name| vm.is_called(name), location.address)?;
-                Some((file.binary()?.clone(), location.address))
+            Place::Guest(space) => {
+                let (file, address) = self.guest_file(space, location.address)?;
+                Some((file.binary()?.clone(), address))
             }
             Place::Unmapped
             | Place::WorldSwitch
@@ -63,7 +59,7 @@ impl Profile {
             Place::Mapped(id) => self.in_mapping(id, address),
             Place::Unmapped => Frame::unnamed(UNKNOWN, Some(address)),
             Place::Kernel(part) => self.in_kernel(part, address),
-            Place::Guest(process) => self.in_guest(process, address),
+            Place::Guest(space) => self.in_guest(space, address),
             Place::WorldSwitch => marker("[entering and leaving guests]", kernel::IMAGE),
             Place::GuestOrEntry => marker("[guest or entry]", "[guest or entry]"),
             Place::Truncated => marker("[truncated]", UNKNOWN),
@@ -122,12 +118,12 @@ impl Profile {
         frame
     }
 
-    fn in_guest(&self, process: ProcessId, address: u64) -> Frame {
-        let vm = self.vm(process);
-        let file = vm.and_then(|vm| self.names.guests.find(|name| vm.is_called(name), address));
-        let mut frame = Frame::unnamed(file.map_or("[guest]", |file| &file.dso), Some(address));
+    fn in_guest(&self, space: SpaceId, address: u64) -> Frame {
+        let found = self.guest_file(space, address);
+        let (dso, address) = found.map_or(("[guest]", address), |(file, at)| (&file.dso, at));
+        let mut frame = Frame::unnamed(dso, Some(address));
         frame.function = "[guest]".into();
-        if let Some(file) = file {
+        if let Some((file, _)) = found {
             frame.name(file.symbols(), address);
         }
         frame

@@ -2,7 +2,7 @@
 
 //! One sample, whichever recorder took it.
 
-use pmi_client::{StackEnd, Words};
+use pmi_client::{Guest, StackEnd, Words};
 use pmi_recording::{Sample, State};
 
 use super::entry::Mode;
@@ -33,6 +33,7 @@ pub(super) struct Observed<W> {
     pub user_stack: W,
     pub kernel_link: Option<u64>,
     pub user_link: Option<u64>,
+    pub guest: Option<Guest>,
 }
 
 impl<'a> From<&Sample<'a>> for Observed<Words<'a>> {
@@ -60,6 +61,7 @@ impl<'a> From<&Sample<'a>> for Observed<Words<'a>> {
             user_stack: sample.user_stack.clone(),
             kernel_link: sample.kernel_link,
             user_link: sample.user_link,
+            guest: sample.guest(),
         }
     }
 }

@@ -40,7 +40,16 @@ impl Profile {
     }
 
     fn is_caller(&self, entry: &Entry, link: &Link) -> bool {
-        if !matches!(link.call.place, Place::Mapped(_) | Place::Kernel(Some(_))) {
+        if !matches!(
+            link.call.place,
+            Place::Mapped(_) | Place::Kernel(Some(_)) | Place::Guest(_)
+        ) {
+            return false;
+        }
+        // In a guest, only a name shows that an address is code.
+        if matches!(link.call.place, Place::Guest(_))
+            && self.frames(link.call, Detail::Functions)[0].start.is_none()
+        {
             return false;
         }
         let callee = entry.stack[link.callee];

@@ -82,8 +82,18 @@ impl Key {
             Self::Address => text(frame.address.map(|a| format!("{a:#x}").into()).as_ref()),
             Self::Dso => Value::Text(frame.dso.clone()),
             Self::Comm => Value::Text(profile.machine.name(context.comm).clone()),
-            Self::Pid => Value::Number(profile.machine.process(context.process).pid),
-            Self::Tid => Value::Number(Some(context.tid).filter(|&tid| tid != u32::MAX)),
+            Self::Pid | Self::Tid => {
+                let host = match self {
+                    Self::Pid => profile.machine.process(context.process).pid,
+                    _ => Some(context.tid).filter(|&tid| tid != u32::MAX),
+                };
+                let in_guest = |(process, thread): (_, Option<u32>)| Value::InGuest {
+                    host,
+                    process,
+                    thread: thread.filter(|_| self == Self::Tid),
+                };
+                (profile.guest_ids(entry)).map_or(Value::Number(host), in_guest)
+            }
             Self::Cpu => Value::Number(profile.about.cpu(context.cpu)),
             Self::Cluster => {
                 let cluster = profile.about.metadata.cluster_of(context.cpu.into());
@@ -135,6 +145,15 @@ pub enum Value {
     },
     /// A number, unless it is unknown.
     Number(Option<u32>),
+    /// A process or a thread in a guest.
+    InGuest {
+        /// The host's process or thread that ran it.
+        host: Option<u32>,
+        /// Its process's place among its VM's, from 1, in the order in which they were sampled.
+        process: Option<u32>,
+        /// The guest's own id for the thread, if its kernel shows that.
+        thread: Option<u32>,
+    },
     /// A VM, or nothing for the host's own work.
     Vm(Option<Rc<Vm>>),
 }
@@ -155,6 +174,15 @@ impl fmt::Display for Value {
             Self::Text(name) | Self::Function { name, .. } => f.write_str(name),
             Self::Number(Some(number)) => number.fmt(f),
             Self::Number(None) => f.write_str(UNKNOWN),
+            Self::InGuest {
+                host,
+                process,
+                thread,
+            } => {
+                write!(f, "{} guest", Self::Number(*host))?;
+                process.map_or(Ok(()), |number| write!(f, " process {number}"))?;
+                thread.map_or(Ok(()), |id| write!(f, " thread {id}"))
+            }
             Self::Vm(Some(vm)) => f.write_str(&vm.name),
             Self::Vm(None) => f.write_str("[host]"),
         }
@@ -187,6 +215,7 @@ impl Filter {
             (Key::Cgroup, _) => is_within(&text, wanted),
             (_, Value::Vm(Some(vm))) => vm.is_called(wanted),
             (_, Value::Number(Some(number))) => wanted.trim().parse() == Ok(*number),
+            (_, Value::InGuest { host: Some(id), .. }) if wanted.trim().parse() == Ok(*id) => true,
             _ => text == *wanted,
         })
     }

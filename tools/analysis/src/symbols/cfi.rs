@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! A file's unwind tables: where each function is, and where it keeps its return address.
+//! A file's unwind tables: where each function is, and where it keeps its caller's registers.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-use gimli::{AArch64, BaseAddresses, CieOrFde, DebugFrame, EhFrame, RegisterRule};
+use gimli::{AArch64, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, RegisterRule};
 use gimli::{UnwindContext, UnwindSection, Vendor};
+use pmi_unwind::{Rule, Saved, LINK_REGISTER};
 
+use super::bytes::Bytes;
 use super::elf::{reader, Elf, Reader};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -38,9 +40,14 @@ pub(crate) struct UnwindTables {
 impl UnwindTables {
     /// A table that is damaged is used as far as the damage.
     pub fn new(elf: &Elf, debug: Option<&Elf>) -> Self {
-        let section = |elf: &Elf, name| reader(elf.section(name).unwrap_or_default());
-        let mut eh_frame = EhFrame::from(section(elf, ".eh_frame"));
-        let mut debug_frame = DebugFrame::from(section(debug.unwrap_or(elf), ".debug_frame"));
+        let section = |elf: &Elf, name| elf.section(name).unwrap_or_default();
+        let debug_frame = section(debug.unwrap_or(elf), ".debug_frame");
+        Self::of_sections(elf, section(elf, ".eh_frame"), debug_frame)
+    }
+
+    pub fn of_sections(elf: &Elf, eh_frame: Bytes, debug_frame: Bytes) -> Self {
+        let mut eh_frame = EhFrame::from(reader(eh_frame));
+        let mut debug_frame = DebugFrame::from(reader(debug_frame));
         let is_64 = elf.file().is_ok_and(|file| object::Object::is_64(&file));
         eh_frame.set_address_size(if is_64 { 8 } else { 4 });
         debug_frame.set_address_size(if is_64 { 8 } else { 4 });
@@ -87,38 +94,64 @@ impl UnwindTables {
 
     /// Where it is just before the 64-bit instruction at `address` runs.
     pub fn return_address(&self, address: u64) -> Option<ReturnAddress> {
+        self.row(address).map(|row| row.0)
+    }
+
+    /// How to reach the caller, just before the 64-bit instruction at `address` runs.
+    pub fn rule(&self, address: u64) -> Rule {
+        self.row(address).map_or(Rule::Unknown, |row| row.1)
+    }
+
+    fn row(&self, address: u64) -> Option<(ReturnAddress, Rule)> {
         let entry = self.entry(address)?;
         match entry.is_in_eh_frame {
-            true => self.rule(&self.eh_frame, entry.offset, address),
-            false => self.rule(&self.debug_frame, entry.offset, address),
+            true => self.row_in(&self.eh_frame, entry.offset, address),
+            false => self.row_in(&self.debug_frame, entry.offset, address),
         }
     }
 
-    fn rule<S: UnwindSection<Reader>>(
+    fn row_in<S: UnwindSection<Reader>>(
         &self,
         section: &S,
         offset: usize,
         address: u64,
-    ) -> Option<ReturnAddress> {
+    ) -> Option<(ReturnAddress, Rule)> {
         let entry = section
             .fde_from_offset(&self.bases, offset.into(), S::cie_from_offset)
             .ok()?;
         let mut context = self.context.borrow_mut();
         let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address);
-        Some(
-            match row.ok()?.register(entry.cie().return_address_register()) {
-                // gimli has one rule for "never mentioned" and "declared undefined".
-                RegisterRule::Undefined if is_outermost(section, &self.bases, &entry) => {
-                    ReturnAddress::None
-                }
-                RegisterRule::Undefined | RegisterRule::SameValue
-                    if entry.cie().return_address_register() == AArch64::X30 =>
-                {
-                    ReturnAddress::InLinkRegister
-                }
-                _ => ReturnAddress::Saved,
-            },
-        )
+        let (row, column) = (row.ok()?, entry.cie().return_address_register());
+        // gimli has one rule for "never mentioned" and "declared undefined".
+        if row.register(column) == RegisterRule::Undefined
+            && is_outermost(section, &self.bases, &entry)
+        {
+            return Some((ReturnAddress::None, Rule::Outermost));
+        }
+        let number = |register: gimli::Register| u8::try_from(register.0).ok();
+        let saved = |register| match row.register(register) {
+            RegisterRule::Undefined | RegisterRule::SameValue => number(register).map(Saved::In),
+            RegisterRule::Register(other) => number(other).map(Saved::In),
+            RegisterRule::Offset(offset) => offset.try_into().ok().map(Saved::At),
+            _ => None,
+        };
+        let rule = || match *row.cfa() {
+            // A signal's frame is known by its layout.
+            CfaRule::RegisterAndOffset { register, offset } if !entry.is_signal_trampoline() => {
+                Some(Rule::Frame {
+                    base: number(register)?,
+                    size: offset.try_into().ok()?,
+                    return_address: saved(column)?,
+                    frame_pointer: saved(AArch64::X29)?,
+                })
+            }
+            _ => None,
+        };
+        let place = match saved(column) {
+            Some(Saved::In(LINK_REGISTER)) => ReturnAddress::InLinkRegister,
+            _ => ReturnAddress::Saved,
+        };
+        Some((place, rule().unwrap_or(Rule::Unknown)))
     }
 }
 

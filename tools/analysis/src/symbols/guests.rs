@@ -2,16 +2,20 @@
 
 //! The symbols that the user gives for guests. Nothing of the host's is ever used for one.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{ensure, Context, Result};
+use object::{Object, ObjectKind};
 
 use super::binary::Binary;
 use super::bytes::{map_file, Bytes};
 use super::elf::{self, Elf};
+use super::guest_programs::{Digests, Placement, Witnesses};
 use super::kallsyms;
 use super::search::Finder;
 use super::sources::GuestSymbols;
@@ -19,6 +23,11 @@ use super::table::Table;
 
 /// The most that is read from a pipe.
 const LARGEST_PIPED: u64 = 1 << 30;
+
+/// Linux moves its image by multiples of this.
+const SLIDE_UNIT: u64 = 64 << 10;
+/// Against Spectre-BHB, a CPU may use one of up to four other tables, which lie this far apart.
+const VECTORS_SIZE: u64 = 2 << 10;
 
 enum Contents {
     Elf(Rc<Binary>),
@@ -30,25 +39,49 @@ pub(crate) struct GuestFile {
     pub path: PathBuf,
     pub dso: String,
     contents: Contents,
+    /// If it is a Linux kernel: where `VBAR_EL1` may point.
+    vectors: Vec<u64>,
+    /// Its functions, without those of any modules.
+    image: Range<u64>,
+    digests: OnceCell<Option<Digests>>,
 }
 
 impl GuestFile {
     fn load(given: &GuestSymbols, finder: &Rc<Finder>) -> Result<Self> {
         let bytes = read(&given.path)?;
-        let contents = match bytes.starts_with(elf::MAGIC) {
+        let (contents, without_modules) = match bytes.starts_with(elf::MAGIC) {
             true => {
                 let elf = Elf::new(bytes, Some(&given.path))?;
-                Contents::Elf(Rc::new(Binary::new(elf, &given.path, finder)))
+                let binary = Binary::new(elf, &given.path, finder);
+                (Contents::Elf(Rc::new(binary)), None)
             }
-            false => Contents::Text(kallsyms::table(&String::from_utf8_lossy(&bytes))),
+            false => {
+                let text = String::from_utf8_lossy(&bytes);
+                let image = kallsyms::image(&text);
+                (Contents::Text(kallsyms::table(&text)), Some(image))
+            }
         };
         let name = given.path.file_name().unwrap_or_default().to_string_lossy();
-        let file = Self {
+        let mut file = Self {
             vm: given.vm.clone(),
             path: given.path.clone(),
             dso: format!("[guest {name}]"),
             contents,
+            vectors: Vec::new(),
+            image: 0..0,
+            digests: OnceCell::new(),
         };
+        let all = file.symbols().all();
+        let start_of = |name: &str| Some(all.iter().find(|s| &*s.name == name)?.start);
+        let hardened = start_of("__bp_harden_el1_vectors").into_iter();
+        let hardened =
+            hardened.flat_map(|first| (0..4).map(move |n| first.wrapping_add(n * VECTORS_SIZE)));
+        let usual = start_of("vectors").filter(|&address| address >> 63 != 0);
+        let whole = all.first().zip(all.last()).map(|(a, b)| a.start..b.end);
+        (file.vectors, file.image) = (
+            usual.into_iter().chain(hardened).collect(),
+            without_modules.or(whole).unwrap_or_default(),
+        );
         ensure!(
             !file.symbols().all().is_empty(),
             "it names no function; give an unstripped vmlinux or program, or the guest's \
@@ -62,6 +95,36 @@ impl GuestFile {
             Contents::Elf(binary) => &binary.symbols,
             Contents::Text(table) => table,
         }
+    }
+
+    /// The link-time address of `address` in a kernel that has its vectors at `vectors`.
+    pub fn in_kernel(&self, address: u64, vectors: Option<u64>) -> Option<u64> {
+        let Some(vectors) = vectors.filter(|_| !self.vectors.is_empty()) else {
+            return Some(address);
+        };
+        let mut slides = self.vectors.iter().map(|own| vectors.wrapping_sub(*own));
+        let slide = slides.find(|slide| slide % SLIDE_UNIT == 0)?;
+        // Modules do not move with the image.
+        Some(address.wrapping_sub(slide)).filter(|at| slide == 0 || self.image.contains(at))
+    }
+
+    /// Where a process has this program or library, if its code shows that.
+    pub fn place(&self, witnesses: &Witnesses) -> Option<Placement> {
+        let digests = self.digests.get_or_init(|| {
+            let elf = &self.binary().filter(|_| self.vectors.is_empty())?.elf;
+            let can_move = elf.file().ok()?.kind() == ObjectKind::Dynamic;
+            // A damaged symbol may claim more code than the file has.
+            let longest = self.image.start.saturating_add(elf.bytes.len() as u64);
+            let code = self.image.start..self.image.end.min(longest);
+            Some(Digests::new(code, can_move, |block| elf.code(block)))
+        });
+        digests.as_ref()?.place(witnesses)
+    }
+
+    /// Whether the two are one build of a program.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let id = |file: &Self| file.binary()?.elf.build_id.clone();
+        self.path == other.path || (id(self).is_some() && id(self) == id(other))
     }
 
     pub fn binary(&self) -> Option<&Rc<Binary>> {
@@ -104,12 +167,6 @@ impl Guests {
         // What was given for one VM outranks what was given for all.
         files.sort_by_key(|file| file.vm.is_none());
         Ok(Self(files))
-    }
-
-    /// The file that names `address` in the VM that answers to `is_called`.
-    pub fn find(&self, is_called: impl Fn(&str) -> bool, address: u64) -> Option<&GuestFile> {
-        let mut own = (self.0.iter()).filter(|file| file.vm.as_deref().is_none_or(&is_called));
-        own.find(|file| file.symbols().find(address).is_some())
     }
 
     pub fn files(&self) -> &[GuestFile] {

@@ -2,14 +2,27 @@
 
 //! Makes a table from a copy of /proc/kallsyms, a System.map or the output of nm.
 
+use std::ops::Range;
+
 use super::table::{is_marker, Binding, Symbol, Table};
 
 /// Where the text gives no size: past this, an address is more likely in code that is not listed.
 const LONGEST_FUNCTION: u64 = 1 << 20;
 
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').split(['\r', '\n'])
+}
+
 pub(crate) fn table(text: &str) -> Table {
-    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-    Table::new(lines.filter_map(function).collect())
+    Table::new(lines(text).filter_map(function).collect())
+}
+
+/// From the first function that is in no module to the start of the last.
+pub(crate) fn image(text: &str) -> Range<u64> {
+    let own = lines(text).filter(|line| !line.trim_ascii_end().ends_with(']'));
+    let starts = own.filter_map(function).map(|symbol| symbol.start);
+    let (first, last) = starts.fold((u64::MAX, 0), |(a, b), at| (a.min(at), b.max(at)));
+    first..last
 }
 
 /// Reads `ADDRESS [SIZE] TYPE NAME [[MODULE]]`. A demangled name can hold spaces.

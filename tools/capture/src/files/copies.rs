@@ -4,8 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use memmap2::Mmap;
-use pmi_recording::{Binary, BuildId, Bytes, Text};
+use pmi_recording::{Binary, BuildId, Text};
 
 use super::find::{Found, Version};
 
@@ -54,10 +53,7 @@ impl Copies {
 
     /// Maps `found`, to be written at once, unless it holds no code or does not fit.
     pub(super) fn save(&mut self, id: u32, found: &Found, path: &Text) -> Option<Binary> {
-        let file = found.open()?;
-        // SAFETY: The bytes are only checksummed and copied, straight away. A file that changes in
-        // that moment gives a chunk that fails its checksum, and no invariant rests on them.
-        let contents = unsafe { Mmap::map(&file) }.ok()?;
+        let contents = found.map()?;
         MAGICS.iter().find(|magic| contents.starts_with(magic))?;
         let size = contents.len() as u64;
         if size > MAX_BINARY_SIZE || self.size + size > MAX_SAVED_SIZE {
@@ -70,7 +66,7 @@ impl Copies {
             id,
             path: path.clone(),
             build_id: found.build_id.clone(),
-            bytes: Bytes::from_owner(contents),
+            bytes: contents,
         })
     }
 

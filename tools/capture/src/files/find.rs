@@ -4,13 +4,15 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::{self, File, Metadata};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use pmi_recording::{BuildId, FileStamp, Text};
+use memmap2::Mmap;
+use pmi_recording::{BuildId, Bytes, FileStamp, Text};
 use rustix::fs::{fstatfs, open, openat2, Mode, OFlags, ResolveFlags};
 
+use super::roots::Roots;
 use crate::build_id;
 use crate::sideband::entry::Identity;
 use crate::sideband::procfs;
@@ -65,6 +67,14 @@ impl Found {
         (is_untouched || is_same_build()).then_some(file)
     }
 
+    /// Maps it, for a caller that reads it straight away and keeps no more than copies.
+    pub(super) fn map(&self) -> Option<Bytes> {
+        // SAFETY: A file that changes in that moment gives wrong bytes. Callers checksum them, or
+        // parse them as untrusted input, so no invariant rests on them.
+        let contents = unsafe { Mmap::map(&self.open()?) }.ok()?;
+        Some(Bytes::from_owner(contents))
+    }
+
     fn is(&self, identity: &Identity) -> bool {
         // On these, stat names another device than a mapping does.
         let layered = || {
@@ -88,10 +98,14 @@ fn handle(path: impl AsRef<Path>) -> Option<OwnedFd> {
     open(path.as_ref(), HANDLE, Mode::empty()).ok()
 }
 
-/// Opens `path` as the process at `folder` would, and lets no symbolic link lead out of its root.
-fn handle_in_root(folder: &str, path: &Path) -> Option<OwnedFd> {
-    let root = handle(format!("{folder}/root"))?;
+/// Opens `path` under `root`, and lets no symbolic link lead out of that.
+fn handle_under(root: impl AsFd, path: &Path) -> Option<OwnedFd> {
     openat2(root, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT).ok()
+}
+
+/// Opens `path` as the process at `folder` would.
+fn handle_in_root(folder: &str, path: &Path) -> Option<OwnedFd> {
+    handle_under(handle(format!("{folder}/root"))?, path)
 }
 
 #[derive(Default)]
@@ -99,6 +113,7 @@ pub(super) struct Finder {
     /// By version and time of the last change, which no program can set back.
     build_ids: HashMap<(Version, i64, i64), Option<BuildId>>,
     witnesses: VecDeque<u32>,
+    pub(super) roots: Roots,
 }
 
 impl Finder {
@@ -121,10 +136,14 @@ impl Finder {
             ours => ours.and_then(|ours| ours.build_id),
         };
         let theirs = self.in_process(pid, path, identity).or_else(|| {
+            let held = self.roots.all();
+            let held: Vec<_> = held
+                .map(|root| handle_under(root, path.as_path()))
+                .collect();
             let witnesses = self.witnesses.clone().into_iter();
             let rooted =
                 witnesses.map(|pid| handle_in_root(&format!("/proc/{pid}"), path.as_path()));
-            self.first(rooted, identity)
+            self.first(held.into_iter().chain(rooted), identity)
         })?;
         let is_foreign = ours.is_none() || ours != theirs.build_id;
         Some((theirs, is_foreign))

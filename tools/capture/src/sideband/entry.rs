@@ -64,6 +64,15 @@ impl Entry {
         }
     }
 
+    /// Whether it maps the same plain memory again, as a JIT does at each change of protection.
+    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
+        let (Self::Mapping(own, _), Self::Mapping(other, _)) = (self, earlier) else {
+            return false;
+        };
+        let place = |map: &Mmap| (map.pid, map.start, map.length);
+        place(own) == place(other) && [own, other].iter().all(|map| map.path.0 == b"//anon")
+    }
+
     pub(super) fn parse(raw: &RawEventRecord) -> Option<Self> {
         let time = raw.timestamp()?;
         Some(Self::Other(match raw.parse().ok()? {

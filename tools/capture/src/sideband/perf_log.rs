@@ -23,6 +23,8 @@ use crate::{perf_records, Target};
 const MAX_BUFFER_SIZE: usize = 4 << 20;
 const MAX_TOTAL_SIZE: usize = 128 << 20;
 const MIN_BUFFER_SIZE: usize = 32 << 10;
+/// Takes what a CPU can log in ten milliseconds.
+const ROOMY_BUFFER_SIZE: usize = 1 << 20;
 /// A path, and the fields around it.
 const MAX_RECORD_SIZE: usize = libc::PATH_MAX as usize + 256;
 
@@ -190,6 +192,10 @@ impl PerfLog {
         if let Some(family) = &mut self.family {
             family.0.insert(pid);
         }
+    }
+
+    pub(crate) fn is_roomy(&self) -> bool {
+        self.buffer_size >= ROOMY_BUFFER_SIZE
     }
 
     pub(crate) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

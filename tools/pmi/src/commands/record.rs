@@ -108,6 +108,7 @@ fn record(args: &Args) -> Result<u8> {
         trim_kernel_symbols: true,
         delay: Duration::from_millis(args.delay.into()),
         first_part: destination.first_part,
+        ..Options::default()
     };
     let mut run = args
         .sampling

@@ -163,6 +163,7 @@ impl Chains {
             counts: [].iter().copied(),
             kernel_stack: self.kernel.get(1..).unwrap_or_default().iter().copied(),
             user_stack: self.user.get(own..).unwrap_or_default().iter().copied(),
+            guest: None,
             kernel_link: None,
             user_link: link
                 .and_then(|registers| registers.get(PERF_REG_ARM64_LR))

@@ -5,23 +5,18 @@
 use std::collections::HashMap;
 
 use linux_perf_event_reader::{CpuMode, EventRecord, RawEventRecord, RecordType, SampleRecord};
-use pmi_client::abi::{self, pmi_chain, pmi_extension, pmi_header, pmi_lost, pmi_sample};
-use pmi_client::Wire;
+use pmi_client::abi::{self, pmi_header, pmi_lost, pmi_sample};
+use pmi_client::{Chain, StackEnd, UserCopy, Wire};
 use pmi_recording::{Counts, Event};
-use zerocopy::IntoBytes;
 
 use super::request::LINK_REGISTER;
 use crate::clock::SECOND;
-use crate::perf_support::GIVES_CGROUPS;
+use crate::perf_support::{ADDRESS_MASK, GIVES_CGROUPS};
 
 /// In a call chain, values from here up say whose frames follow.
 const FIRST_MARK: u64 = -4095i64 as u64;
 const KERNEL_MARK: u64 = -128i64 as u64;
 const USER_MARK: u64 = -512i64 as u64;
-/// Leaves out the bits in which pointer authentication signs a user's address.
-const WITHOUT_SIGNATURE: u64 = (1 << 48) - 1;
-/// None of the `PMI_END_*` values: perf does not say why its walk ended.
-const END_UNKNOWN: u8 = u8::MAX;
 
 /// A thread, a CPU and an event.
 type Place = (i32, u32, usize);
@@ -61,6 +56,41 @@ fn stacks(sample: &SampleRecord) -> [Vec<u64>; 2] {
         }
     }
     stacks
+}
+
+/// Appends the extensions that hold the sample's stack, and returns their flags.
+fn append_stack(sample: &SampleRecord, depth: u32, output: &mut Vec<u8>) -> u32 {
+    let [kernel, mut user] = stacks(sample);
+    let register = |number| sample.user_regs.as_ref()?.get(number);
+    let copy = sample.user_stack.as_ref().and_then(|(bytes, used)| {
+        let registers: Vec<u64> = (0..).map_while(register).collect();
+        let registers: [u64; 33] = registers.try_into().ok()?;
+        Some((registers, bytes.as_slice(), *used as usize))
+    });
+    if let (Some(([.., pc], ..)), CpuMode::Kernel) = (&copy, sample.cpu_mode) {
+        user.push(*pc);
+    }
+    let is_full = kernel.len() + user.len() >= depth as usize;
+    let chain = Chain {
+        kernel: &kernel,
+        user: &user,
+        kernel_link: None,
+        user_link: register(LINK_REGISTER).map(|link| link & *ADDRESS_MASK),
+        // perf does not say why its walk ended.
+        end: is_full.then_some(StackEnd::Depth),
+    };
+    chain.append_to(output);
+    if is_full {
+        return abi::PMI_SAMPLE_EXTENDED | abi::PMI_SAMPLE_TRUNCATED;
+    }
+    // In a guest, the registers are those of the VMM.
+    if let (Some((registers, bytes, used)), CpuMode::User | CpuMode::Kernel) =
+        (copy, sample.cpu_mode)
+    {
+        let memory = &bytes[..used.min(bytes.len())];
+        UserCopy { registers, memory }.append_to(output);
+    }
+    abi::PMI_SAMPLE_EXTENDED
 }
 
 impl Converter {
@@ -123,34 +153,7 @@ impl Converter {
         };
         let mut tail = Vec::new();
         if let Some(depth) = self.stack_depth {
-            let [kernel, user] = stacks(sample);
-            let is_full = kernel.len() + user.len() >= depth as usize;
-            flags |= abi::PMI_SAMPLE_EXTENDED
-                | if is_full {
-                    abi::PMI_SAMPLE_TRUNCATED
-                } else {
-                    0
-                };
-            let link = sample
-                .user_regs
-                .as_ref()
-                .and_then(|registers| registers.get(LINK_REGISTER));
-            let chain = pmi_chain {
-                extension: pmi_extension {
-                    size: (size_of::<pmi_chain>() + 8 * (kernel.len() + user.len())) as u16,
-                    tag: abi::PMI_EXTENSION_CHAIN as u8,
-                    value: if is_full {
-                        abi::PMI_END_DEPTH as u8
-                    } else {
-                        END_UNKNOWN
-                    },
-                },
-                nr_kernel: kernel.len() as u16,
-                nr_user: user.len() as u16,
-                kernel_link: 0,
-                user_link: link.unwrap_or(0) & WITHOUT_SIGNATURE,
-            };
-            tail = [Wire::as_bytes(&chain), kernel.as_bytes(), user.as_bytes()].concat();
+            flags |= append_stack(sample, depth, &mut tail);
         }
         // The idle task has pid 0, and so has a task outside our namespace.
         let known = |id: i32| match id {

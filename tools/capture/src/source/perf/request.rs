@@ -15,6 +15,10 @@ use crate::Error;
 
 /// x30, as perf numbers registers.
 pub(super) const LINK_REGISTER: u64 = 30;
+/// x0 to x30, sp and the PC.
+const ALL_REGISTERS: u64 = (1 << 33) - 1;
+/// Each sample takes this much of the ring, however little of the stack is in use.
+const DEFAULT_COPY_SIZE: u32 = 8 << 10;
 
 /// What a [`PerfSource`](super::PerfSource) samples.
 #[derive(Debug, Default)]
@@ -25,6 +29,8 @@ pub struct PerfRequest {
     pub period: u64,
     /// The processes, the CPUs, the stacks and the ring, as the device would be asked for them.
     pub config: Config,
+    /// With `config.user_stacks`, the bytes of a stack that each sample copies.
+    pub copy_size: Option<u32>,
     /// Only these threads of the processes, and not what they start.
     pub threads: Vec<u32>,
     /// The folder of the cgroup to which samples are limited. It cannot go with processes.
@@ -77,6 +83,7 @@ impl PerfRequest {
                 depth.is_some(),
                 sys::PERF_SAMPLE_CALLCHAIN | sys::PERF_SAMPLE_REGS_USER,
             ),
+            (self.config.user_stacks, sys::PERF_SAMPLE_STACK_USER),
             (*GIVES_CGROUPS, sys::PERF_SAMPLE_CGROUP),
         ];
         attributes.sample_type = fields
@@ -88,6 +95,12 @@ impl PerfRequest {
         // Recent kernels refuse an ordinary user any call chain that could have their frames.
         attributes.set_exclude_callchain_kernel(spec.exclude_kernel.into());
         attributes.sample_regs_user = depth.map_or(0, |_| 1 << LINK_REGISTER);
+        if self.config.user_stacks {
+            let size = self.copy_size.unwrap_or(DEFAULT_COPY_SIZE);
+            attributes.sample_stack_user = size.min(abi::PMI_MAX_STACK_COPY).next_multiple_of(8);
+            attributes.sample_regs_user = ALL_REGISTERS;
+            attributes.set_exclude_callchain_user(1);
+        }
         attributes.read_format = *LOST_FORMAT;
         attributes.__bindgen_anon_1.sample_period = self.period;
         attributes.set_freq(self.config.frequency.into());

@@ -5,7 +5,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use pmi_client::{describe_warnings, Words};
+use pmi_client::{describe_warnings, Guest, Obstacle, Words};
 use pmi_recording::{Item, Metadata, Sample, Sideband, StackEnd, Summary, Text};
 use serde::Serialize;
 use serde_json::{json, Value};
@@ -76,6 +76,23 @@ fn end_name(end: StackEnd) -> Option<&'static str> {
     }
 }
 
+fn guest_fields(guest: Guest) -> Value {
+    let (root, asid) = guest.address_space;
+    let obstacle = guest.obstacle.map(|obstacle| match obstacle {
+        Obstacle::Busy => "busy",
+        Obstacle::Shut => "shut",
+        _ => "odd",
+    });
+    json!({
+        "root": format!("{root:#x}"),
+        "asid": asid,
+        "context": guest.context,
+        "vectors": guest.vectors.map(|address| format!("{address:#x}")),
+        "code": guest.code,
+        "obstacle": obstacle,
+    })
+}
+
 impl Json {
     pub(super) fn new(metadata: &Metadata) -> Self {
         let quoted = |name: &str| printable_json(&json!(name).to_string());
@@ -131,7 +148,8 @@ impl Json {
             .map(|w| format!(r#"{{"pc":"{:#x}","length":{}}}"#, w.pc, w.length));
         writeln!(
             out,
-            r#"}},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{},"kernel_link":{},"user_link":{},"end":{}}}}}"#,
+            r#"}},"guest":{},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{},"kernel_link":{},"user_link":{},"end":{}}}}}"#,
+            OrNull(sample.guest().map(guest_fields)),
             OrNull(window),
             Addresses(sample.kernel_stack.clone()),
             Addresses(sample.user_stack.clone()),

@@ -28,6 +28,10 @@ pub(super) struct EventFlags {
     #[arg(long)]
     guest: bool,
 
+    /// Leave guests out, as :H on each event does
+    #[arg(long, conflicts_with = "guest")]
+    no_guest: bool,
+
     /// More event names, from a JSON file or folder in perf's or Arm's format
     #[arg(long, value_name = "FILE")]
     event_file: Vec<PathBuf>,
@@ -50,7 +54,7 @@ pub(super) struct Chosen {
 
 impl EventFlags {
     pub(super) fn any(&self) -> bool {
-        !self.event.is_empty() || !self.companion.is_empty() || self.guest
+        !self.event.is_empty() || !self.companion.is_empty() || self.guest || self.no_guest
     }
 
     /// One of the given flags that only the module can serve.
@@ -82,7 +86,13 @@ impl EventFlags {
                 .chain(&mut companions)
                 .for_each(Spec::default_to_user);
         }
-        for spec in sampled.iter().chain(&companions) {
+        for spec in sampled.iter_mut().chain(&mut companions) {
+            ensure!(
+                !(self.no_guest && spec.exclude_host),
+                "{} counts only in guests; drop its G, or --no-guest",
+                spec.name
+            );
+            spec.exclude_guest |= self.no_guest;
             let foreign = clusters
                 .iter()
                 .find(|c| c.midr.is_some_and(|m| !spec.applies_to(m)));

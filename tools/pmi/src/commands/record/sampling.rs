@@ -23,6 +23,8 @@ use crate::ui::signals::Signals;
 
 /// The ring for stacks and for short periods, which would fill the device's default too soon.
 const LARGE_RING: u32 = 4 << 20;
+/// The ring for copies of stacks.
+const COPYING_RING: u32 = 8 << 20;
 
 /// What to sample, and where.
 #[derive(clap::Args)]
@@ -65,8 +67,9 @@ pub struct Sampling {
     #[arg(short = 'g', long)]
     stacks: bool,
 
-    /// As perf spells -g and --stack-depth
-    #[arg(long, value_name = "fp[,DEPTH]", value_parser = parse_call_graph)]
+    /// fp[,DEPTH] is -g. dwarf[,BYTES] unwinds by tables, for code without frame pointers; the
+    /// module copies the used part of a stack, and perf events copy BYTES [default: 8192]
+    #[arg(long, value_name = "METHOD", value_parser = parse_call_graph)]
     call_graph: Option<CallGraph>,
 
     /// The most frames in a stack, up to 1024; implies -g [default: 256]
@@ -86,7 +89,8 @@ pub struct Sampling {
     #[arg(long, value_name = "N", value_parser = up_to(abi::PMI_MAX_PERIOD))]
     window: Option<u32>,
 
-    /// Each CPU's ring: a power of two up to 256M [default: 1M, or 4M for stacks or high rates]
+    /// Each CPU's ring: a power of two up to 256M [default: 1M; 4M for stacks or high rates; 8M
+    /// for dwarf]
     #[arg(long, value_name = "SIZE", value_parser = parse_ring_size)]
     ring_size: Option<u32>,
 
@@ -151,11 +155,19 @@ impl Sampling {
             source: self.source,
             config,
             period: self.count.or(self.freq),
+            copy_size: match self.call_graph {
+                Some(CallGraph::Tables(size)) => size,
+                _ => None,
+            },
             threads,
             cgroup: folder.map(File::open).transpose()?,
             module_flag: self.module_flag(),
             off_cpu,
             has_no_target: !has_target && held.is_none(),
+        };
+        let options = Options {
+            read_rules: Some(pmi_analysis::unwind_rules_of),
+            ..options
         };
         let mut session = plan.open(wanted, options)?;
 
@@ -194,9 +206,12 @@ impl Sampling {
         config.jitter = self.jitter;
         config.stacks =
             off_cpu || self.stacks || self.stack_depth.is_some() || self.call_graph.is_some();
-        config.stack_depth = self
-            .stack_depth
-            .or(self.call_graph.and_then(|graph| graph.0));
+        config.stack_depth = self.stack_depth.or(match self.call_graph {
+            Some(CallGraph::Records(depth)) => depth,
+            _ => None,
+        });
+        config.user_stacks = matches!(self.call_graph, Some(CallGraph::Tables(_)));
+        config.guests = !config.pcsr;
         config.chains = config.stacks;
         config.window = self.window;
         config.max_overhead = self.max_overhead;
@@ -204,7 +219,13 @@ impl Sampling {
         config.ring_size = self
             .ring_size
             .or(self.mmap_pages)
+            .or(config.user_stacks.then_some(COPYING_RING))
             .or((is_fast || config.stacks).then_some(LARGE_RING));
+        ensure!(
+            !config.user_stacks || config.ring_size >= Some(abi::PMI_MIN_COPYING_RING),
+            "--call-graph dwarf needs a ring of at least {}K; raise --ring-size",
+            abi::PMI_MIN_COPYING_RING >> 10
+        );
 
         if let Some((window, count)) = self.window.zip(self.count) {
             ensure!(

@@ -38,6 +38,8 @@ pub(super) struct Plan {
     pub(super) config: Config,
     /// That of -c or -F.
     pub(super) period: Option<u32>,
+    /// That of `--call-graph dwarf,BYTES`.
+    pub(super) copy_size: Option<u32>,
     pub(super) threads: Vec<u32>,
     /// The folder of the cgroup.
     pub(super) cgroup: Option<File>,
@@ -220,6 +222,7 @@ impl Plan {
             specs,
             period: period.into(),
             config: self.config.clone(),
+            copy_size: self.copy_size,
             threads: self.threads.clone(),
             cgroup: self.cgroup.as_ref().map(File::try_clone).transpose()?,
             ..PerfRequest::default()

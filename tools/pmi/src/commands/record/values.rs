@@ -79,23 +79,24 @@ pub(super) fn parse_pages(text: &str) -> Result<u32, String> {
         .ok_or("give a number of pages, or a size up to 256M".into())
 }
 
-/// `fp`, with any depth after a comma.
+/// How stacks are found.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct CallGraph(pub(super) Option<u32>);
+pub(super) enum CallGraph {
+    /// By frame pointers, to any depth that was given.
+    Records(Option<u32>),
+    /// By unwind tables, with the bytes that perf events are to copy, if they were given.
+    Tables(Option<u32>),
+}
 
 pub(super) fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
-    let (method, depth) = text
+    let (method, number) = text
         .split_once(',')
-        .map_or((text, None), |(method, depth)| (method, Some(depth)));
+        .map_or((text, None), |(method, number)| (method, Some(number)));
+    let number = |most| number.map(up_to(most)).transpose();
     match &*method.trim().to_ascii_lowercase() {
-        "fp" => depth
-            .map(up_to(abi::PMI_MAX_CHAIN_DEPTH))
-            .transpose()
-            .map(CallGraph),
-        _ => Err(
-            "stacks are walked by frame pointers; use -g, and build with -fno-omit-frame-pointer"
-                .into(),
-        ),
+        "fp" => number(abi::PMI_MAX_CHAIN_DEPTH).map(CallGraph::Records),
+        "dwarf" => number(u16::MAX.into()).map(CallGraph::Tables),
+        _ => Err("use fp for frame pointers, or dwarf for unwind tables".into()),
     }
 }
 

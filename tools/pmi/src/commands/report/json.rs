@@ -87,13 +87,22 @@ pub fn keys(keys: &[Key], values: &[Value]) -> Map<String, Json> {
     let mut fields = Map::new();
     for (key, value) in keys.iter().zip(values) {
         let json = match value {
-            Value::Number(number) => json!(number),
+            Value::Number(number) | Value::InGuest { host: number, .. } => json!(number),
             other => json!(other.to_string()),
         };
         fields.insert(key.name().into(), json);
         if let Value::Function { guest, origin, .. } = value {
             fields.insert("origin".into(), json!(origin.as_deref()));
             fields.insert("guest".into(), json!(guest));
+        }
+        if let Value::InGuest {
+            process, thread, ..
+        } = value
+        {
+            fields.insert("guest_process".into(), json!(process));
+            if *key == Key::Tid {
+                fields.insert("guest_tid".into(), json!(thread));
+            }
         }
     }
     fields
