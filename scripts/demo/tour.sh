@@ -11,7 +11,7 @@ show() {
 
 cat >workload <<'END'
 #!/bin/sh
-vmm spin 0x40080000 300 -name web &
+vmm calls 0 300 -name web &
 vmm user 0x50001000 150 -name batch &
 sql "CREATE TABLE t AS
        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
@@ -27,7 +27,7 @@ echo "Linux $(uname -r) in QEMU, where a cycle is one emulated instruction."
 echo "The workload is SQLite beside two KVM guests."
 show modprobe pmi_samples
 show pmi record -g -e cycles -c 100000 -- ./workload
-show pmi report --by vm,address --mode guest --limit 4
-show pmi report --limit 12 --flamegraph flamegraph.svg
+show pmi report -g --mode guest --guest-symbols web=/bin/vmm --by vm,symbol --limit 5
+show pmi report --limit 12 --guest-symbols web=/bin/vmm --flamegraph flamegraph.svg
 show pmi report --by vm
 cp pmi.data flamegraph.svg /share

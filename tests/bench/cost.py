@@ -17,7 +17,8 @@ RECORDERS = ["perf-lifted", "pmi-perf", "pmi-chained"]
 #: Each table's cases, as cost.sh takes them. 600,000 samples wrap the default ring seven times.
 TABLES = {
     "headline": [f"{name}:loop:1000:600000" for name in PROFILERS if name != "pmi-shared"],
-    "stacks": [f"{name}:calls:1000:250000:stacks" for name in RECORDERS],
+    "stacks": [f"{name}:calls:1000:250000:fp" for name in RECORDERS],
+    "dwarf": [f"{name}:calls:250000:4000:dwarf" for name in ("perf-lifted", "pmi-chained")],
     "sqlite3": [f"{name}:sqlite3:1000:100000" for name in ("perf-default", *RECORDERS)],
     "periods": [
         f"{name}:loop:{period}:{samples}"
@@ -37,6 +38,7 @@ class Measurement:
     kept: int | None
     file_bytes: int | None
     peak_kilobytes: int
+    report_cycles: int | None
 
     @classmethod
     def parse(cls, line):
@@ -56,6 +58,7 @@ class Measurement:
             f"{self.kept / due:.1%}" if self.kept else "none",
             f"{self.file_bytes / self.kept:.1f}" if self.file_bytes else "no file",
             f"{self.peak_kilobytes:,}" if self.file_bytes else "no recorder",
+            *([f"{self.report_cycles / self.kept:,.0f}"] if self.report_cycles else []),
         ]
 
 
@@ -68,4 +71,5 @@ def print_table(title, header, rows):
 def print_costs(title, lines, unit, cycles_per_ns=1.0):
     header = ["Profiler", "Workload", "Period", "Samples", f"{unit} a sample", "Kept"]
     header += ["Bytes a sample", "Recorder's KiB"]
-    print_table(title, header, [Measurement.parse(line).row(cycles_per_ns) for line in lines])
+    rows = [Measurement.parse(line).row(cycles_per_ns) for line in lines]
+    print_table(title, [*header, "To report a sample"][: len(rows[0])], rows)

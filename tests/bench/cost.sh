@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
-# cost.sh MODULES CASE...: measures each PROFILER:WORKLOAD:PERIOD:SAMPLES[:stacks], as root.
+# cost.sh MODULES CASE...: measures each PROFILER:WORKLOAD:PERIOD:SAMPLES[:fp|dwarf], as root.
 # MODULES has pmi_samples.ko and pmi_floor.ko. It prints one line for each case, for cost.py.
 #
 # Everything runs on CPU 0, so the workload's extra time is the whole system's cost.
@@ -57,16 +57,25 @@ profile() {
 		;;
 	perf-default | perf-lifted)
 		[ "$profiler" = perf-default ] || throttle 100000000 0
-		perf record -q -B -N --no-bpf-event -e cycles:u -c "$period" ${stacks:+-g} -o data -- "$@"
+		perf record -q -B -N --no-bpf-event -e cycles:u -c "$period" ${stacks:+--call-graph "$stacks"} \
+			-o data -- "$@"
+		reader="perf report --stdio --children"
 		kept=$(perf report -i data --stats 2>/dev/null | awk '/SAMPLE events/ { print $3; exit }')
 		;;
 	pmi-*)
 		insmod "$modules/pmi_samples.ko" delivery="${profiler#pmi-}"
-		pmi record -e cycles:u -c "$period" ${stacks:+-g} --max-overhead 100 -o data \
-			-- "$@" 2>summary
+		pmi record -e cycles:u -c "$period" ${stacks:+--call-graph "$stacks"} --max-overhead 100 \
+			-o data -- "$@" 2>summary
+		reader="pmi report --stdio -g"
 		kept=$(sed -n 's/^[^0-9]*\([0-9,]*\) samples.*/\1/p' summary | tr -d ,)
 		;;
 	esac
+}
+
+# COMMAND...: the cycles of a second run, in all of its processes.
+cycles_of() {
+	for _ in 1 2; do perf stat -x, -o counts -e "$counted" -- "$@" >/dev/null; done
+	awk -F, '/cycles/ && $1 + 0 { sum += $1 } END { printf "%.0f", sum }' counts
 }
 
 for case in "$@"; do
@@ -86,16 +95,19 @@ END
 	esac
 	if [ "$workload:$period:$samples" != "${measured:-}" ]; then
 		measured=$workload:$period:$samples
-		# The first run fills the caches.
-		perf stat -x, -o counts -e cycles:u -- "$@"
-		perf stat -x, -o counts -e cycles:u -- "$@"
-		events=$(awk -F, '/cycles/ && $1 + 0 { sum += $1 } END { printf "%.0f", sum }' counts)
+		events=$(counted=cycles:u cycles_of "$@")
 		stopwatch timing "$@"
 		read -r base _ <timing
 	fi
 	profile "$profiler" stopwatch timing "$@"
 	read -r elapsed peak <timing
 	[ -e data ] && bytes=$(wc -c <data) || bytes=-
-	echo "$case $events $base $elapsed $kept $bytes $peak"
+	reporting=-
+	if [ "$stacks" = dwarf ]; then
+		# shellcheck disable=SC2086 # It has several words.
+		reporting=$(counted=cycles cycles_of $reader -i data)
+		$reader -i data | grep -q outer || { echo "$profiler found no callers" >&2; exit 1; }
+	fi
+	echo "$case $events $base $elapsed $kept $bytes $peak $reporting"
 	clean_up
 done

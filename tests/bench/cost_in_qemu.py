@@ -17,13 +17,14 @@ from lab.machine import Machine
 HERE = Path(__file__).resolve().parent
 #: `virt`, or `virt-stand-in` for the other build of the module.
 KERNEL = os.environ.get("KERNEL") or "virt"
+STOCK = "debian"
 UNIT = "Emulated instructions"
 PMU_ACCESS = re.compile(r"\s(mrs|msr)\s.*\bpm\w+_el[01]")
 
 
-def measure(cases, machine="ppi", smp=1, **options):
+def measure(cases, machine="ppi", smp=1, kernel_name=KERNEL, **options):
     """cost.sh's lines, from one boot."""
-    kernel, floor = vm.get_kernel(KERNEL), OUT / "floor"
+    kernel, floor = vm.get_kernel(kernel_name), OUT / f"floor-{kernel_name}"
     output(
         "make", "-C", kernel.build, *kernel.make_flags, f"M={HERE}/floor", f"MO={floor}", "modules"
     )
@@ -31,7 +32,7 @@ def measure(cases, machine="ppi", smp=1, **options):
         for file in (HERE / "cost.sh", floor / "pmi_floor.ko", products.module(kernel)):
             shutil.copy(file, share)
         hardware = Machine(machine, smp=smp, exact=True)
-        boot = vm.Boot(KERNEL, hardware, share=Path(share), timeout=3600, **options)
+        boot = vm.Boot(kernel_name, hardware, share=Path(share), timeout=3600, **options)
         # The clock leaps while the guest waits for the host, so it is written to only at the end.
         result = vm.run(
             boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
@@ -39,6 +40,44 @@ def measure(cases, machine="ppi", smp=1, **options):
     if result.status:
         sys.exit(result.stderr.decode())
     return result.stdout.decode().splitlines()
+
+
+def print_costs_beside_samples():
+    """With default flags, on Debian's kernel."""
+    script = (HERE / "beside.sh").read_text()
+    result = vm.run(vm.Boot(STOCK, Machine(smp=1, exact=True), timeout=900), script)
+    if result.status:
+        sys.exit(result.stderr.decode())
+    execs, protections, times, sizes = (
+        list(map(int, line.split())) for line in result.stdout.decode().splitlines()
+    )
+    rows = [
+        [name, *(f"{ns / alone - 1:.0%} slower" for ns in others)]
+        for name, (alone, *others) in (("200 execs", execs), ("8,000 mprotect pairs", protections))
+    ]
+    rows.append(["Recording `true`", *(f"{ns / 1e6:.0f} ms" for ns in times)])
+    rows.append(["Its file", *(f"{size / 1024:.0f} KiB" for size in sizes)])
+    print_table("beside", ["Case", "perf", "pmi"], rows)
+
+
+def print_guest_costs():
+    """The guest spins for a fixed time, so what it was not given of that is the samples' cost."""
+    period, milliseconds = 10_000, 300
+    cases = {
+        "The PC alone, in its kernel": ("", "kernel"),
+        "The PC and its code's digest, in a program": ("", "near"),
+        "With ten frames in one page": ("-g", "near"),
+        "With ten frames in ten pages": ("-g", "user"),
+    }
+    script = "modprobe pmi_samples"
+    for flags, mode in cases.values():
+        script += f"""
+        pmi record {flags} -e cycles:G -c {period} --max-overhead 100 \\
+            paged_vmm {mode} 12 48 {milliseconds} >/dev/null"""
+    result = vm.run(vm.Boot(KERNEL, Machine(smp=1, exact=True)), script)
+    kept = re.findall(r"(\d+) samples", result.stderr.decode())
+    costs = [f"{milliseconds * 1e6 / int(samples) - period:,.0f}" for samples in kept]
+    print_table("guests", ["Sample", f"{UNIT} a sample"], zip(cases, costs, strict=True))
 
 
 def traced_code():
@@ -74,9 +113,20 @@ def main(wanted):
     lines = iter(measure([case for cases in tables.values() for case in cases]) if tables else [])
     for title, cases in tables.items():
         print_costs(title, [next(lines) for _ in cases], UNIT)
+    if not wanted or "stock" in wanted:
+        cases = [
+            f"{name}:{workload}:250000:8000{stacks}"
+            for workload, stacks in (("loop", ""), ("calls", ":fp"))
+            for name in ("perf-lifted", "pmi-chained")
+        ]
+        print_costs("stock", measure(cases, kernel_name=STOCK), UNIT)
+    if not wanted or "beside" in wanted:
+        print_costs_beside_samples()
     if not wanted or "shared" in wanted:
         cases = [f"{name}:loop:1000:100000" for name in ("perf-lifted", "pmi-shared")]
         print_costs("shared, with one SPI a core", measure(cases, machine="spi"), UNIT)
+    if not wanted or "guests" in wanted:
+        print_guest_costs()
     if not wanted or "cpus" in wanted:
         # With several vCPUs the emulated clock now and then leaps, so take the median of three.
         cases = ["pmi-chained:loop:1000:100000"] * 3

@@ -33,6 +33,9 @@ record linkers -- sh -c '
 
 cp calls-static app
 record container -- unshare -m sh -c 'mount --bind calls-other app && ./app 500000 1'
+# The recorder stands still from before the program begins until its container is gone.
+echo 'mount --bind calls-other app; usleep 50000; kill -STOP $1; exec ./app 500000 1' >enter
+record gone -- sh -c 'unshare -m sh enter $PPID; kill -CONT $PPID'
 
 for name in rebuilt deleted; do cp calls-static $name; done
 cp calls-no-id no-id
@@ -127,9 +130,10 @@ def test_each_way_of_linking_gives_the_known_shares(board, debug_dir):
     assert samples["loader", "clock_gettime@plt"] > 0
 
 
-def test_a_container_keeps_its_own_names(board):
+@pytest.mark.parametrize("name", ["container", "gone"])
+def test_a_container_keeps_its_own_names(board, name):
     assert (board / "app").read_bytes() == (board / "calls-static").read_bytes()
-    top = board.rows("container", "dso,symbol")[0]
+    top = board.rows(name, "dso,symbol")[0]
     assert (top["dso"], top["symbol"]) == ("/tmp/app", "other_heavy")
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""Plain `-g` gives the true callers in programs that were built with their compilers' defaults."""
+"""Every instruction has its true callers, by plain `-g` and by unwind tables."""
 
 import json
 import re
@@ -9,9 +9,11 @@ from reports import on_board, shares, tool
 from support import RECENT_CPU, symbols
 
 KINDS = ["gcc", "clang", "signed"]
+CASES = [f"fp-{kind}" for kind in KINDS] + [f"dwarf-{kind}" for kind in [*KINDS, "frameless"]]
 SCRIPT = f"""
-for kind in {" ".join(KINDS)}; do
-    pmi record -o $kind.data -g -e cycles:u -c 1 --max-overhead 100 --ring-size 32M ./shapes-$kind
+for case in {" ".join(CASES)}; do
+    pmi record -o $case.data --call-graph ${{case%-*}} -e cycles:u -c 1 --max-overhead 100 \\
+        --ring-size 128M ./shapes-${{case#*-}}
 done
 pmi record -o kernel.data -g -c 10007 --jitter -- dd if=/dev/zero of=/dev/null bs=64k count=4000
 """
@@ -19,17 +21,17 @@ pmi record -o kernel.data -g -c 10007 --jitter -- dd if=/dev/zero of=/dev/null b
 
 @pytest.fixture(scope="module")
 def board(guest, tmp_path_factory):
-    files = [f"shapes-{kind}" for kind in KINDS]
+    files = [f"shapes-{kind}" for kind in [*KINDS, "frameless"]]
     return on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, files, cpu=RECENT_CPU)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_instruction_has_exactly_its_true_stack(board, kind):
+@pytest.mark.parametrize("case", CASES)
+def test_every_instruction_has_exactly_its_true_stack(board, case):
     """The truth comes from replaying the trace's calls and returns, as objdump decodes them."""
-    elf = board / f"shapes-{kind}"
+    elf = board / f"shapes-{case.split('-')[1]}"
     listing = tool("aarch64-linux-gnu-objdump", "-d", elf)
     calls = {int(at, 16) for at in re.findall(r"(\w+):\t\w+ \tbl\t", listing)}
-    printed = board.pmi("script", kind, "--json", "--no-inline").stdout
+    printed = board.pmi("script", case, "--json", "--no-inline").stdout
     stacks = [json.loads(line)["stack"] for line in printed.splitlines()]
     start = next(n for n, stack in enumerate(stacks) if stack[0]["symbol"] == "main")
     trace = [[int(frame["address"], 16) for frame in stack] for stack in stacks[start:]]

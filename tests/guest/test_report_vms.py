@@ -66,12 +66,15 @@ def test_a_guests_pc_never_gets_a_hosts_symbol(board):
 
 def test_symbols_go_to_the_vm_that_they_were_given_for(board, tmp_path):
     (tmp_path / "web.map").write_bytes(f"\ufeff\r\n{ADDRESS:016X} T idle_loop\r\n\r\n".encode())
+    # This has a function at the address where db runs, but other code.
     elf = board.root / "bin/vmm"
     given = ["--guest-symbols", f"web={tmp_path}/web.map", "--guest-symbols", f"db={elf}"]
     rows = board.rows("three", "vm,symbol", "--mode", "guest", *given)
     names = {row["vm"]: row["symbol"] for row in rows}
-    assert ADDRESS in symbols(elf)[names.pop("db")]
-    assert names == {"web": "idle_loop", "vmm": "[guest]"}
+    assert names == {"web": "idle_loop", "db": "[guest]", "vmm": "[guest]"}
+    given = ["--guest-symbols", f"db={tmp_path}/web.map"]
+    rows = board.rows("three", "vm,symbol", "--mode", "guest", *given)
+    assert [row["vm"] for row in rows if row["symbol"] == "idle_loop"] == ["db"]
 
 
 @pytest.mark.parametrize("flag", ["", "default-"], ids=["guest", "default"])

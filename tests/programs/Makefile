@@ -24,7 +24,8 @@ FLAGS_second.so := -shared -fPIC -Dheavy=other_heavy
 CALLS := static pie fixed lld packed other no-id first.so second.so
 
 all: $(addprefix $(O)/,$(CALLS:%=calls-%) calls-linked calls-by-id loader mangled-cc mangled-rs \
-	generated ifunc shapes-gcc shapes-clang shapes-signed skewed linux_vmm linux_vmm.dtb terminal)
+	generated ifunc shapes-gcc shapes-clang shapes-signed skewed linux_vmm linux_vmm.dtb terminal \
+	shapes-frameless $(addprefix callers-,c cc rs frameless signed) linux_programs.dtb guest.cpio guest-rebuilt)
 
 $(CALLS:%=$(O)/calls-%): $(O)/calls-%: calls.c
 	$(CC) $(FLAGS_$*) -o $@ $<
@@ -42,6 +43,24 @@ $(O)/shapes-gcc: shapes.c
 $(O)/shapes-signed: shapes.c
 	$(CROSS)gcc -O2 -Wl,-z,now -mbranch-protection=standard -o $@ $<
 
+$(O)/shapes-frameless: shapes.c
+	$(CROSS)gcc -O2 -Wl,-z,now -fomit-frame-pointer -o $@ $<
+
+$(O)/callers-c: callers.c
+	$(CROSS)gcc -O2 -o $@ $<
+
+$(O)/callers-frameless: callers.c
+	$(CROSS)gcc -O2 -fomit-frame-pointer -o $@ $<
+
+$(O)/callers-signed: callers.c
+	$(CROSS)gcc -O2 -fomit-frame-pointer -mbranch-protection=standard -o $@ $<
+
+$(O)/callers-cc: callers.cc
+	$(CROSS)g++ -O2 -o $@ $<
+
+$(O)/callers-rs: callers.rs
+	rustc --target aarch64-unknown-linux-gnu -O -C linker=$(CROSS)gcc -o $@ $<
+
 $(O)/shapes-clang: shapes.c
 	clang-19 --target=aarch64-linux-gnu -fuse-ld=lld -O2 -Wl,-z,now -o $@ $<
 
@@ -58,6 +77,16 @@ $(O)/mangled-rs: mangled.rs
 # BOLT wants the relocations kept.
 $(O)/skewed: skewed.c
 	$(CLANG) -fdebug-info-for-profiling -Wl,--emit-relocs -o $@ $<
+
+FLAGS_guest-first := -static -DMORE=3 -DHEAVY=first_heavy
+FLAGS_guest-second := -static-pie -DMORE=1 -DHEAVY=second_heavy
+FLAGS_guest-rebuilt := $(FLAGS_guest-first) -Os
+
+$(addprefix $(O)/guest-,first second rebuilt): $(O)/%: guest_work.c
+	$(CC) -mbranch-protection=standard $(FLAGS_$*) -o $@ $<
+
+$(O)/guest.cpio: $(O)/guest_init $(O)/guest-first $(O)/guest-second
+	cd $(O) && cp guest_init init && ls init guest-first guest-second | cpio --quiet -o -H newc >$@
 
 $(O)/%: %.c
 	$(CC) -static -o $@ $<

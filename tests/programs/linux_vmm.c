@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
- * Boots Linux under KVM until it resets: linux_vmm IMAGE DTB [-name NAME]
+ * Boots Linux under KVM until it resets, or with an INITRD until it powers off:
+ * linux_vmm IMAGE DTB [INITRD] [-name NAME]
  *
  * The machine is linux_vmm.dts: one CPU, memory, a GICv3 and the timer.
  */
@@ -16,6 +17,7 @@
 
 #define RAM_BASE 0x40000000
 #define RAM_SIZE (64 << 20)
+#define INITRD_OFFSET (RAM_SIZE - (8 << 20))
 #define DTB_OFFSET (RAM_SIZE - (2 << 20))
 #define DISTRIBUTOR 0x8000000
 #define REDISTRIBUTOR 0x80a0000
@@ -55,7 +57,7 @@ static void set_gic(int gic, uint32_t group, uint64_t attribute, uint64_t value)
 int main(int argc, char **argv)
 {
 	if (argc < 3)
-		errx(2, "usage: linux_vmm IMAGE DTB [-name NAME]");
+		errx(2, "usage: linux_vmm IMAGE DTB [INITRD] [-name NAME]");
 
 	int kvm = must(open("/dev/kvm", O_RDWR), "/dev/kvm");
 	int vm = must(ioctl(kvm, KVM_CREATE_VM, 0), "KVM_CREATE_VM");
@@ -67,8 +69,11 @@ int main(int argc, char **argv)
 	};
 	struct kvm_create_device gic = { .type = KVM_DEV_TYPE_ARM_VGIC_V3 };
 	struct kvm_vcpu_init init;
+	int has_initrd = argc > 3 && argv[3][0] != '-';
 
 	load(argv[1], ram, DTB_OFFSET);
+	if (has_initrd)
+		load(argv[3], ram + INITRD_OFFSET, DTB_OFFSET - INITRD_OFFSET);
 	load(argv[2], ram + DTB_OFFSET, RAM_SIZE - DTB_OFFSET);
 	must(ioctl(vm, KVM_SET_USER_MEMORY_REGION, &region), "KVM_SET_USER_MEMORY_REGION");
 	must(ioctl(vm, KVM_CREATE_DEVICE, &gic), "KVM_CREATE_DEVICE");
@@ -78,6 +83,8 @@ int main(int argc, char **argv)
 
 	must(ioctl(vm, KVM_ARM_PREFERRED_TARGET, &init), "KVM_ARM_PREFERRED_TARGET");
 	init.features[0] |= 1 << KVM_ARM_VCPU_PSCI_0_2;
+	if (ioctl(vm, KVM_CHECK_EXTENSION, KVM_CAP_ARM_PTRAUTH_ADDRESS) > 0)
+		init.features[0] |= 1 << KVM_ARM_VCPU_PTRAUTH_ADDRESS | 1 << KVM_ARM_VCPU_PTRAUTH_GENERIC;
 	must(ioctl(vcpu, KVM_ARM_VCPU_INIT, &init), "KVM_ARM_VCPU_INIT");
 	set_gic(gic.fd, KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_VGIC_V3_ADDR_TYPE_DIST, DISTRIBUTOR);
 	set_gic(gic.fd, KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_VGIC_V3_ADDR_TYPE_REDIST, REDISTRIBUTOR);
@@ -90,5 +97,7 @@ int main(int argc, char **argv)
 			err(1, "KVM_RUN");
 	if (run->exit_reason != KVM_EXIT_SYSTEM_EVENT)
 		errx(1, "the guest left for reason %u", run->exit_reason);
+	if (has_initrd && run->system_event.type != KVM_SYSTEM_EVENT_SHUTDOWN)
+		errx(1, "the guest's programs failed");
 	return 0;
 }

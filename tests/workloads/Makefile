@@ -5,7 +5,8 @@
 $(if $(O),,$(error give the output folder as O=; scripts/vm does))
 CC := aarch64-linux-gnu-gcc
 CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -fno-omit-frame-pointer -I../../src/uapi
-LDFLAGS := -static -Wl,--build-id
+# perf unwinds only through an index of the tables, which a static link leaves out.
+LDFLAGS := -static -Wl,--build-id,--eh-frame-hdr
 HEADERS := $(wildcard *.h) ../../src/uapi/pmi_samples.h
 PROGRAMS := $(basename $(wildcard *.c *.S))
 

@@ -7,24 +7,44 @@
  *   user    loops at EL0
  *   exits   leaves to the VMM every 600 instructions
  *   halt    waits for an interrupt that never comes
+ *   calls   runs guest_main(), at the address that it has in this program and not at ADDRESS
  */
-#include <err.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/kvm.h>
-#include <signal.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/time.h>
-#include <unistd.h>
+
+#include "vmm.h"
 
 #define RAM 0x10000
-#define PSTATE_EL0 0x3c0
-#define PSTATE_EL1 0x3c5
+#define IN_GUEST static __attribute__((noipa, section("guest_code")))
+
+extern const char __start_guest_code[], __stop_guest_code[];
+
+IN_GUEST long checksum(long length)
+{
+	long sum = 0;
+
+	while (length--)
+		sum = sum * 31 + length;
+	return sum;
+}
+
+IN_GUEST long serve(void)
+{
+	return checksum(300000) + 1;
+}
+
+IN_GUEST long log_request(void)
+{
+	return checksum(100000) + 1;
+}
+
+IN_GUEST void guest_main(void)
+{
+	for (;;) {
+		serve();
+		log_request();
+	}
+}
 
 static const struct mode {
 	const char *name;
@@ -38,30 +58,8 @@ static const struct mode {
 	{ "exits", PSTATE_EL1, { 0xd2802580, 0xf1000400, 0x54ffffe1, 0xf9000020, 0x17fffffc } },
 	/* wfi; b .-4 */
 	{ "halt", PSTATE_EL1, { 0xd503207f, 0x17ffffff } },
+	{ "calls", PSTATE_EL1, {} },
 };
-
-static int must(int result, const char *what)
-{
-	if (result < 0)
-		err(1, "%s", what);
-	return result;
-}
-
-static void set_register(int vcpu, size_t offset, uint64_t value)
-{
-	struct kvm_one_reg reg = {
-		.id = KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE | offset / 4,
-		.addr = (uintptr_t)&value,
-	};
-
-	must(ioctl(vcpu, KVM_SET_ONE_REG, &reg), "KVM_SET_ONE_REG");
-}
-
-static void finish(int signal)
-{
-	(void)signal;
-	_exit(0);
-}
 
 int main(int argc, char **argv)
 {
@@ -71,34 +69,22 @@ int main(int argc, char **argv)
 		if (!strcmp(argv[1], modes[i].name))
 			mode = &modes[i];
 	if (!mode)
-		errx(2, "usage: vmm spin|user|exits|halt ADDRESS MILLISECONDS [-name NAME]");
+		errx(2, "usage: vmm spin|user|exits|halt|calls ADDRESS MILLISECONDS [-name NAME]");
 
-	uint64_t address = strtoull(argv[2], NULL, 0);
-	long ms = atol(argv[3]);
-	int kvm = must(open("/dev/kvm", O_RDWR), "/dev/kvm");
-	int vm = must(ioctl(kvm, KVM_CREATE_VM, 0), "KVM_CREATE_VM");
-	char *ram = mmap(NULL, RAM, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	struct kvm_userspace_memory_region region = {
-		.guest_phys_addr = address & -RAM,
-		.memory_size = RAM,
-		.userspace_addr = (uintptr_t)ram,
-	};
-	struct kvm_vcpu_init init;
+	int has_calls = !strcmp(mode->name, "calls");
+	uint64_t address = has_calls ? (uint64_t)guest_main : strtoull(argv[2], NULL, 0);
+	uint64_t base = (has_calls ? (uint64_t)__start_guest_code : address) & -RAM;
+	size_t size = has_calls ? 2 * RAM : RAM;
+	struct vm vm = new_vm(base, size);
 
-	memcpy(ram + address % RAM, mode->code, sizeof(mode->code));
-	must(ioctl(vm, KVM_SET_USER_MEMORY_REGION, &region), "KVM_SET_USER_MEMORY_REGION");
-
-	int vcpu = must(ioctl(vm, KVM_CREATE_VCPU, 0), "KVM_CREATE_VCPU");
-
-	must(ioctl(vm, KVM_ARM_PREFERRED_TARGET, &init), "KVM_ARM_PREFERRED_TARGET");
-	must(ioctl(vcpu, KVM_ARM_VCPU_INIT, &init), "KVM_ARM_VCPU_INIT");
-	set_register(vcpu, offsetof(struct kvm_regs, regs.pc), address);
-	set_register(vcpu, offsetof(struct kvm_regs, regs.pstate), mode->pstate);
-	set_register(vcpu, offsetof(struct kvm_regs, regs.regs[1]), region.guest_phys_addr + RAM);
-
-	signal(SIGALRM, finish);
-	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = { ms / 1000, ms % 1000 * 1000 } }, NULL);
-	for (;;)
-		if (ioctl(vcpu, KVM_RUN, 0) < 0 && errno != EINTR)
-			err(1, "KVM_RUN");
+	if (has_calls)
+		memcpy(vm.ram + ((uint64_t)__start_guest_code - base), __start_guest_code,
+		       __stop_guest_code - __start_guest_code);
+	else
+		memcpy(vm.ram + (address - base), mode->code, sizeof(mode->code));
+	set_register(vm.vcpu, CORE(pc), address);
+	set_register(vm.vcpu, CORE(pstate), mode->pstate);
+	set_register(vm.vcpu, CORE(regs[1]), base + size);
+	set_register(vm.vcpu, SP_EL1, base + size);
+	run_for(&vm, atol(argv[3]));
 }

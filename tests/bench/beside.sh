@@ -1,0 +1,28 @@
+# shellcheck shell=dash
+# SPDX-License-Identifier: MIT OR Apache-2.0
+#
+# What a default recording costs apart from its samples. Each line has perf's figure and then pmi's,
+# and the first two start with the time without either.
+set -e
+modprobe pmi_samples
+
+# COMMAND...: the nanoseconds that it leaves in the file `timing`, at the least in three runs.
+least() {
+	for _ in 1 2 3; do
+		"$@" >/dev/null 2>&1
+		cut -d' ' -f1 timing
+	done | sort -n | head -n 1
+}
+
+slowdown() {
+	for recorder in env 'perf record --' 'pmi record --'; do
+		# shellcheck disable=SC2086 # It has several words.
+		least $recorder stopwatch timing "$@"
+	done | xargs
+}
+
+# shellcheck disable=SC2016 # The inner shell expands it.
+slowdown sh -c 'for i in $(seq 200); do /bin/loop 2; done'
+slowdown reprotect 8000
+for tool in perf pmi; do least stopwatch timing $tool record true; done | xargs
+stat -c %s perf.data pmi.data | xargs
