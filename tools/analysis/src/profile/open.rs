@@ -18,7 +18,12 @@ impl Profile {
     /// Reads a recording or a perf.data, as far as it can be read: see [`Profile::problems`].
     ///
     /// `progress` gets the bytes read so far, and the file's size.
-    pub fn open(path: &Path, options: Options, progress: impl FnMut(u64, u64)) -> Result<Self> {
+    pub fn open(path: &Path, options: Options, mut progress: impl FnMut(u64, u64)) -> Result<Self> {
+        Self::read(path, options, &mut progress)
+    }
+
+    /// Not generic, or the loop over the samples would be compiled in the caller's crate, for size.
+    fn read(path: &Path, options: Options, progress: &mut dyn FnMut(u64, u64)) -> Result<Self> {
         let cannot_read = || format!("cannot read {}", path.display());
         let reader = match Reader::seekable(path) {
             Ok(file) if is_perf_data(&file) => {

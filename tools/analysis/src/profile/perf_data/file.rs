@@ -46,6 +46,11 @@ impl Read for Watched<'_> {
         self.position.set(self.cursor.position());
         self.cursor.read(buffer)
     }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
+        self.position.set(self.cursor.position());
+        self.cursor.read_exact(buffer)
+    }
 }
 
 impl Seek for Watched<'_> {
