@@ -291,8 +291,10 @@ def test_a_thread_that_sleeps_throughout_is_in_every_file_after_the_delay(run):
 def test_time_around_lost_switches_is_unknown(run):
     assert run.dump("off-lossy.data").summary["lost"] > 10
     ours = times(run, "off-lossy")
-    for tid, life, *_ in workers(run, "off-lossy").values():
-        assert life / 2 < ours[tid]["unknown"] < life + 50 * M
+    assert sum(thread["unknown"] for thread in ours.values()) > 20 * M
+    for tid, life, ran, _ in workers(run, "off-lossy").values():
+        thread = ours.get(tid, Counter())
+        assert thread["running"] < ran + 2 * M and thread.total() < life + 50 * M
 
 
 def test_without_a_pmu_time_is_sampled_and_the_kernels_events_are_counted(guest):

@@ -4,6 +4,7 @@
 import json
 import random
 import re
+import struct
 
 import pytest
 from pytest import approx
@@ -116,6 +117,17 @@ def test_damage_gives_an_error_and_no_crash(board, name, tmp_path):
         (tmp_path / "pmi.data").write_bytes(damaged)
         result = pmi("report", cwd=tmp_path, check=False, timeout=60)
         assert result.returncode in (0, 1), (attempt, result.stderr)
+
+
+@pytest.mark.parametrize("feature", [11, 12], ids=["arguments", "events"])
+def test_a_count_that_no_file_could_hold_is_refused(board, feature, tmp_path):
+    data = bytearray((board / "stacks.data").read_bytes())
+    start, size, _, _, features = struct.unpack_from("<5Q", data, 40)
+    entry = start + size + 16 * (features % (1 << feature)).bit_count()
+    struct.pack_into("<I", data, struct.unpack_from("<Q", data, entry)[0], 0xFFFFFFFF)
+    (tmp_path / "pmi.data").write_bytes(data)
+    result = pmi("report", cwd=tmp_path, check=False)
+    assert (result.returncode, "damaged" in result.stderr) == (1, True)
 
 
 def test_a_file_that_was_cut_short_is_refused(board, tmp_path):

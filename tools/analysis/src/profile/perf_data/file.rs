@@ -65,20 +65,47 @@ fn word(bytes: &[u8], offset: u64) -> Option<u64> {
     ))
 }
 
-/// Whether the sections that follow the records lie within the file. The parser allocates
-/// whatever size they claim.
-fn is_whole(bytes: &[u8]) -> Option<bool> {
-    let table = word(bytes, 40)?.checked_add(word(bytes, 48)?)?;
-    let features: u32 = bytes
-        .get(72..104)?
-        .iter()
-        .map(|byte| byte.count_ones())
-        .sum();
-    let end = |index: u64| {
-        let entry = table.checked_add(16 * index)?;
-        word(bytes, entry)?.checked_add(word(bytes, entry + 8)?)
+/// Splits a 32-bit count off the front of `bytes`.
+fn count(bytes: &mut &[u8]) -> Option<usize> {
+    let first;
+    (first, *bytes) = bytes.split_first_chunk()?;
+    Some(u32::from_le_bytes(*first) as usize)
+}
+
+/// `None` if the section of events' descriptions holds less than it counts.
+fn check_events(mut section: &[u8]) -> Option<()> {
+    let (events, attribute_size) = (count(&mut section)?, count(&mut section)?);
+    for _ in 0..events {
+        section = section.get(attribute_size..)?;
+        let (ids, name_size) = (count(&mut section)?, count(&mut section)?);
+        section = section.get(name_size + 8 * ids..)?;
+    }
+    Some(())
+}
+
+/// `None` if a section that follows the records is not all in the file, or holds less than it
+/// counts. The parser allocates whatever they claim.
+fn check_sections(bytes: &[u8]) -> Option<()> {
+    const COMMAND_LINE: usize = 11;
+    const EVENT_DESCRIPTIONS: usize = 12;
+    let section_at = |entry: u64| {
+        let (offset, size) = (word(bytes, entry)?, word(bytes, entry + 8)?);
+        bytes.get(offset as usize..)?.get(..size as usize)
     };
-    Some((0..features.into()).all(|index| end(index).is_some_and(|end| end <= bytes.len() as u64)))
+    // That of the attributes.
+    section_at(24)?;
+    let table = word(bytes, 40)?.checked_add(word(bytes, 48)?)?;
+    let bits = bytes.get(72..104)?;
+    let features = (0..256).filter(|bit| (bits[bit / 8] >> (bit % 8)) & 1 != 0);
+    for (index, feature) in (0..).zip(features) {
+        let mut section = section_at(table.checked_add(16 * index)?)?;
+        match feature {
+            COMMAND_LINE if count(&mut section)? > section.len() => return None,
+            EVENT_DESCRIPTIONS => check_events(section)?,
+            _ => {}
+        }
+    }
+    Some(())
 }
 
 fn parse<'a>(bytes: &'a [u8], position: &'a Cell<u64>) -> Result<PerfFileReader<Watched<'a>>> {
@@ -94,7 +121,7 @@ fn parse<'a>(bytes: &'a [u8], position: &'a Cell<u64>) -> Result<PerfFileReader<
             "it has no records: perf was killed, or is still writing it"
         );
         ensure!(
-            is_whole(bytes) == Some(true),
+            check_sections(bytes).is_some(),
             "this perf.data is cut short or damaged"
         );
         PerfFileReader::parse_file(input)

@@ -96,13 +96,14 @@ impl SwitchSource {
         for (cpu, whole_until) in perf.cpus.iter_mut().zip(&mut self.whole_until) {
             perf.bytes.clear();
             cpu.buffer.drain_into(&mut perf.bytes);
-            let (mut lost, mut gap) = (0, None);
+            // Small records can fit after a large one did not, so one ring can have many gaps.
+            let (mut lost, mut gaps) = (0, Vec::new());
             for raw in perf_records::split(&perf.bytes, perf.layout) {
                 let woken = || self.wakeups.as_ref()?.parse(&raw);
                 let found = match raw.record_type {
                     RecordType::LOST => {
                         lost += perf_records::lost_by(&raw);
-                        gap = gap.or(Some(*whole_until));
+                        gaps.push(*whole_until);
                         None
                     }
                     RecordType::SAMPLE => match woken() {
@@ -139,7 +140,10 @@ impl SwitchSource {
             // perf tells of a loss only with the next record, which may be long in coming.
             let was_full =
                 perf.bytes.len() + LARGEST_RECORD.min(perf.ring_size / 4) > perf.ring_size;
-            if let Some(time) = gap.or((was_full || lost > 0).then_some(*whole_until)) {
+            if was_full || (lost > 0 && gaps.is_empty()) {
+                gaps.push(*whole_until);
+            }
+            for time in gaps {
                 // Look at once for the threads that ended in the gap.
                 self.next_flush = 0;
                 self.held.push(Change {
