@@ -61,7 +61,7 @@ def symbols_of(*files):
 
 def folded(board, name, *flags):
     lines = board.pmi("export", name, "-f", "folded", *flags).stdout.splitlines()
-    pairs = (line.replace(" [guest]", "").rsplit(" ", 1) for line in lines)
+    pairs = (line.rsplit(" ", 1) for line in lines)
     return [(stack.split(";"), int(weight)) for stack, weight in pairs]
 
 

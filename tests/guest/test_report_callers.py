@@ -17,6 +17,7 @@ CASES = {
     "frameless": f"{DWARF} ./callers-frameless",
     "signed": f"{DWARF} ./callers-signed",
     **{how: f"{DWARF} ./callers-frameless {how}" for how in HARD},
+    "off-cpu": f"{DWARF} --off-cpu ./callers-frameless",
     "perf": f"{DWARF} --source perf ./callers-frameless",
     "perf-kernel": "--call-graph DWARF,4096 --source perf ./callers-frameless kernel",
 }

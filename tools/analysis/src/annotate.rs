@@ -11,7 +11,7 @@ use anyhow::{bail, Context, Result};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
-use crate::profile::{Detail, Frame, Location, Place, Profile};
+use crate::profile::{Detail, Frame, Location, Operations, Place, Profile};
 use crate::report::{is_function, Selection};
 use crate::symbols::kcore::LiveFunction;
 use crate::symbols::{demangle, instruction_words, map_path, Binary, Table};
@@ -30,12 +30,15 @@ pub struct Heat {
     pub samples: u64,
     /// Their events.
     pub weight: u64,
+    /// What SPE saw of them.
+    pub operations: Operations,
 }
 
 impl Heat {
-    fn add(&mut self, samples: u64, weight: u64) {
-        self.samples += samples;
-        self.weight += weight;
+    fn add(&mut self, other: &Self) {
+        self.samples += other.samples;
+        self.weight += other.weight;
+        self.operations.add(&other.operations);
     }
 }
 
@@ -90,6 +93,8 @@ pub struct Annotation {
     pub lines: Vec<Line>,
     /// In order of address.
     pub instructions: Vec<Instruction>,
+    /// Whether SPE took the samples.
+    pub is_exact: bool,
     /// Why instructions have no text.
     pub missing_code: Option<String>,
 }
@@ -150,6 +155,7 @@ impl Annotation {
             heat: found.heat,
             lines: hot_lines(&instructions, source_dir),
             instructions,
+            is_exact: profile.about.is_exact(),
             missing_code,
         })
     }
@@ -172,9 +178,13 @@ fn choose(profile: &Profile, selection: &Selection, name: Option<&str>) -> Resul
             heat: Heat::default(),
             addresses: BTreeMap::new(),
         });
-        function.heat.add(entry.samples, entry.weight);
-        let heat = function.addresses.entry(address).or_default();
-        heat.add(entry.samples, entry.weight);
+        let heat = Heat {
+            samples: entry.samples,
+            weight: entry.weight,
+            operations: entry.operations.as_deref().copied().unwrap_or_default(),
+        };
+        function.heat.add(&heat);
+        function.addresses.entry(address).or_default().add(&heat);
     }
     let mut functions: Vec<Candidate> = functions.into_values().collect();
     functions.sort_by_key(|function| Reverse(function.heat.weight));
@@ -290,8 +300,7 @@ fn hot_lines(instructions: &[Instruction], source_dir: Option<&Path>) -> Vec<Lin
     let mut heats: BTreeMap<&Position, Heat> = BTreeMap::new();
     for instruction in instructions.iter().filter(|i| i.heat.samples > 0) {
         if let Some(position) = &instruction.position {
-            let Heat { samples, weight } = instruction.heat;
-            heats.entry(position).or_default().add(samples, weight);
+            heats.entry(position).or_default().add(&instruction.heat);
         }
     }
     let mut files = BTreeMap::new();

@@ -19,7 +19,7 @@ mod symbols;
 pub mod tree;
 mod unwind;
 
-pub use profile::{About, Options, Profile, Times};
+pub use profile::{About, Operations, Options, Profile, Times};
 pub use symbols::{
     functions_of, unwind_rules_of, DebugServers, GuestSymbols, Problem, Progress, Sources,
 };

@@ -13,6 +13,7 @@ mod guests;
 mod naming;
 mod observed;
 mod open;
+mod operations;
 mod options;
 mod perf_data;
 mod stacks;
@@ -35,6 +36,7 @@ pub use self::about::About;
 pub(crate) use self::entry::{Context, Entry, Location, Mode, Place, Tick};
 pub use self::frame::file_name;
 pub(crate) use self::frame::{Detail, Frame};
+pub use self::operations::Operations;
 pub use self::options::Options;
 pub use self::times::Times;
 pub use self::vm::Vm;
@@ -56,6 +58,7 @@ pub struct Profile {
     pub(crate) entries: Vec<Entry>,
     pub(crate) timeline: Vec<Tick>,
     keeps_timeline: bool,
+    keeps_data: bool,
     /// The times whose samples count, if not all do. They are in order of their starts.
     spans: Option<Vec<RangeInclusive<u64>>>,
     /// From a sample's raw words to its entry.
@@ -82,6 +85,7 @@ impl Profile {
             entries: Vec::new(),
             timeline: Vec::new(),
             keeps_timeline: false,
+            keeps_data: false,
             spans: None,
             index: FxHashMap::default(),
             key: Vec::new(),

@@ -3,6 +3,7 @@
 //! Groups a profile's samples into ranked rows.
 
 mod keys;
+mod sharing;
 mod windows;
 
 use std::cmp::Reverse;
@@ -11,9 +12,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::keys::is_function;
 pub use self::keys::{Filter, Key, Value};
+pub use self::sharing::{Sharer, Sharing};
 pub use self::windows::{Metric, Windows};
 pub use crate::profile::{file_name, Vm};
-use crate::profile::{Detail, Entry, Frame, Mode, Profile};
+use crate::profile::{Detail, Entry, Frame, Mode, Operations, Profile};
 
 /// Which samples to look at.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +90,10 @@ pub struct Row {
     pub callees: Vec<Neighbour>,
     /// The windows that opened and closed in one function of this row.
     pub windows: Windows,
+    /// What SPE saw of its samples.
+    pub operations: Operations,
+    /// If it is grouped by cache line.
+    pub sharing: Sharing,
 }
 
 impl Row {
@@ -194,6 +200,12 @@ impl Grouping<'_> {
             Mode::GuestUser => row.guest_user += entry.weight,
             Mode::GuestKernel => row.guest_kernel += entry.weight,
             Mode::GuestOrEntry | Mode::Guest => {}
+        }
+        if let Some(operations) = &entry.operations {
+            row.operations.add(operations);
+        }
+        if self.keys.contains(&Key::Cacheline) {
+            row.sharing.add(self.profile, entry, &frames[0]);
         }
         if let Some(window) = &entry.window {
             let opened = self.profile.frames(window.opened_at, self.detail);

@@ -30,3 +30,49 @@ pub(crate) fn now() -> u64 {
     let time = clock_gettime(ClockId::Monotonic);
     (time.tv_sec * SECOND as i64 + time.tv_nsec - *OFFSET) as u64
 }
+
+/// The generic timer's count, which SPE puts on its records.
+fn ticks() -> u64 {
+    #[cfg(target_arch = "aarch64")]
+    {
+        let count;
+        // SAFETY: Linux lets programs read this register, and reading changes nothing.
+        unsafe { std::arch::asm!("isb", "mrs {}, cntvct_el0", out(reg) count, options(nostack)) };
+        count
+    }
+    // No other machine has SPE.
+    #[cfg(not(target_arch = "aarch64"))]
+    now()
+}
+
+/// Turns the timer's counts into times, by a line through two moments at which both were read.
+pub(crate) struct Ticks([(u64, u64); 2]);
+
+impl Ticks {
+    pub(crate) fn start() -> Self {
+        Self([Self::read(); 2])
+    }
+
+    /// Of three readings, the one that was least likely interrupted.
+    fn read() -> (u64, u64) {
+        let readings = [(); 3].map(|()| (ticks(), now(), ticks()));
+        let best = readings
+            .into_iter()
+            .min_by_key(|(before, _, after)| after - before);
+        best.map_or((0, 0), |(before, time, after)| {
+            (before + (after - before) / 2, time)
+        })
+    }
+
+    /// Moves the second moment to now.
+    pub(crate) fn anchor(&mut self) {
+        self.0[1] = Self::read();
+    }
+
+    pub(crate) fn time_of(&self, count: u64) -> u64 {
+        let [(first_count, first_time), (last_count, last_time)] = self.0;
+        let slope = (last_time - first_time) as f64 / (last_count - first_count).max(1) as f64;
+        last_time
+            .saturating_add_signed((count.wrapping_sub(last_count) as i64 as f64 * slope) as i64)
+    }
+}

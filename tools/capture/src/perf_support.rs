@@ -2,9 +2,11 @@
 
 //! What the running kernel's perf events can do. Each is asked once, by trying it.
 
+use std::os::fd::BorrowedFd;
 use std::sync::LazyLock;
 
 use pmi_client::perf::{self, sys, Event};
+use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
 /// Newer than the bindings.
 const PERF_FORMAT_LOST: u64 = 1 << 4;
@@ -50,3 +52,11 @@ pub(crate) static ADDRESS_MASK: LazyLock<u64> = LazyLock::new(|| {
     let on_stack = 0u8;
     u64::MAX >> (&raw const on_stack as u64).leading_zeros()
 });
+
+/// Whether an event's thread, and all that it started, have exited.
+pub(crate) fn has_hung_up(event: BorrowedFd) -> bool {
+    let mut fds = [PollFd::from_borrowed_fd(event, PollFlags::empty())];
+    // A failure leaves no events, and we ask again at the next drain.
+    let _ = poll(&mut fds, Some(&Timespec::default()));
+    fds[0].revents().contains(PollFlags::HUP)
+}

@@ -301,6 +301,7 @@ impl Session {
         }
         Totals {
             counts: all.counts.since(&earlier.counts),
+            gaps: all.gaps.since(&earlier.gaps),
             sideband_lost: Some(lost.saturating_sub(earlier.sideband_lost.unwrap_or(0))),
             ..all
         }

@@ -5,7 +5,9 @@
 mod device;
 mod perf;
 mod producer;
+mod spe;
 
 pub use device::DeviceSource;
 pub use perf::{highest_rate, PerfRequest, PerfSource, SwitchSource};
 pub use producer::{Batch, Source};
+pub use spe::{SpeFilter, SpeRequest, SpeSource, SpeUnit};

@@ -19,6 +19,7 @@ pub(crate) fn take<'a>(rest: &mut &'a [u8]) -> Option<(pmi_extension, &'a [u8])>
     Some((header, bytes))
 }
 
+#[inline]
 pub(crate) fn find(mut extensions: &[u8], tag: u32) -> Option<&[u8]> {
     let mut all = std::iter::from_fn(|| take(&mut extensions));
     Some(all.find(|found| u32::from(found.0.tag) == tag)?.1)

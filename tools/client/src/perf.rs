@@ -101,6 +101,11 @@ impl Event {
         Ok(Self(unsafe { File::from_raw_fd(fd) }))
     }
 
+    /// A second descriptor for the same event.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     /// Starts the event. A leader takes its group with it.
     pub fn enable(&self) -> io::Result<()> {
         // SAFETY: The request takes an integer, and touches no memory of ours.
@@ -193,5 +198,50 @@ impl Buffer {
 impl AsFd for Buffer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.event.as_fd()
+    }
+}
+
+/// An event with its ring, and the second ring that its PMU fills.
+#[derive(Debug)]
+pub struct AuxBuffer {
+    /// Unmapped first, as the kernel wants it.
+    aux: Mapping,
+    /// The first ring.
+    pub records: Buffer,
+}
+
+impl AuxBuffer {
+    /// Both sizes are powers of two, and at least a page.
+    pub fn new(event: Event, records_size: usize, aux_size: usize) -> io::Result<Self> {
+        let records = Buffer::new(event, records_size)?;
+        let offset = (rustix::param::page_size() + records_size) as u64;
+        let word = |offset| records.mapping.word(offset);
+        word(offset_of!(sys::perf_event_mmap_page, aux_offset)).store(offset, Relaxed);
+        word(offset_of!(sys::perf_event_mmap_page, aux_size)).store(aux_size as u64, Relaxed);
+        let aux = Mapping::new(records.as_fd(), offset, aux_size, true)?;
+        Ok(Self { aux, records })
+    }
+
+    /// The end of what the PMU has finished.
+    pub fn aux_head(&self) -> u64 {
+        let head = offset_of!(sys::perf_event_mmap_page, aux_head);
+        self.records.mapping.word(head).load(Acquire)
+    }
+
+    /// Moves the PMU's data before `end` to `bytes`, and returns where it began. The kernel may
+    /// announce an end just before it shows it as the head, and this then stops at the head.
+    pub fn drain_aux_into(&mut self, end: u64, bytes: &mut Vec<u8>) -> u64 {
+        let head = self.aux_head();
+        let tail = offset_of!(sys::perf_event_mmap_page, aux_tail);
+        let tail = self.records.mapping.word(tail);
+        let start = tail.load(Relaxed);
+        let end = end.min(head).max(start);
+        // SAFETY: `end` is not past the head, which was loaded with acquire. The tail moves only
+        // after the copy, and the mapping is writable, so the PMU does not overwrite what is unread.
+        for part in unsafe { self.aux.between(0, start, end) } {
+            bytes.extend_from_slice(part);
+        }
+        tail.store(end, Release);
+        start
     }
 }

@@ -8,6 +8,7 @@ use crate::abi::{
     self, pmi_chain, pmi_detail, pmi_header, pmi_lost, pmi_sample, pmi_stream, pmi_totals,
 };
 use crate::extension::{self, Guest, StackEnd, UserCopy};
+use crate::operation::{self, Operation};
 use crate::Wire;
 
 /// Why bytes are not a record.
@@ -242,6 +243,7 @@ impl<'a> Sample<'a> {
         &self.bytes[..self.extensions_at.into()]
     }
 
+    #[inline]
     fn extension(&self, tag: u32) -> Option<&'a [u8]> {
         extension::find(&self.bytes[self.extensions_at.into()..], tag)
     }
@@ -249,6 +251,12 @@ impl<'a> Sample<'a> {
     /// The program's registers and stack, with `Config::user_stacks`.
     pub fn user_copy(&self) -> Option<UserCopy<'a>> {
         UserCopy::decode(self.extension(abi::PMI_EXTENSION_USER_STACK)?)
+    }
+
+    /// What SPE saw of it, in a recording from that source.
+    #[inline]
+    pub fn operation(&self) -> Option<Operation> {
+        Operation::decode(self.extension(operation::TAG.into())?)
     }
 
     /// What a guest was running, with `Config::guests`.

@@ -53,7 +53,7 @@ pub enum Error {
 /// What does the job of one of perf's modifiers.
 fn nearest(modifier: char) -> &'static str {
     match modifier {
-        'p' | 'P' => ". A PMUv3 has no precise mode; each sample has its skid",
+        'p' | 'P' => ". It is for `pmi record`, where the cores have SPE",
         'S' => ". For counts in each sample, use --companion",
         _ => "",
     }

@@ -29,5 +29,5 @@ pub use sideband::{
     Sideband,
 };
 pub use text::{is_unprintable, printable, printable_json, BuildId, Text};
-pub use totals::{Counts, Tally, Totals};
+pub use totals::{Counts, Gaps, Tally, Totals};
 pub use writer::{Sink, Writer};

@@ -27,7 +27,7 @@ pub struct Metadata {
     pub kernel_release: Option<String>,
     /// `shared`, `chained` or `perf`.
     pub delivery: Option<String>,
-    /// `overflow`, `pcsr` or `perf`.
+    /// `overflow`, `pcsr`, `perf` or `spe`.
     pub source: String,
     /// The clock of every time in the recording: `monotonic`, in nanoseconds.
     pub clock: String,

@@ -83,6 +83,47 @@ impl From<&pmi_stats> for Counts {
     }
 }
 
+/// The times that SPE dropped samples. It does not say how many, so each counts as one that was lost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gaps {
+    /// It picked an operation while the last one was still in flight.
+    pub collisions: u64,
+    /// Its buffer was full.
+    pub truncations: u64,
+}
+
+impl Gaps {
+    /// Of both kinds.
+    pub fn total(&self) -> u64 {
+        self.collisions.saturating_add(self.truncations)
+    }
+
+    /// What was added after `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            collisions: self.collisions.saturating_sub(earlier.collisions),
+            truncations: self.truncations.saturating_sub(earlier.truncations),
+        }
+    }
+
+    /// A warning for each kind that happened.
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        let kinds = [
+            (self.collisions, "two picks collided; lengthen the period"),
+            (self.truncations, "its buffer was full; raise --ring-size"),
+        ];
+        let happened = kinds.into_iter().filter(|kind| kind.0 > 0);
+        happened.map(|(count, why)| {
+            format!("{count} times, SPE dropped one sample or more because {why}")
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.total() == 0
+    }
+}
+
 /// The last thing in a complete recording.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,6 +135,9 @@ pub struct Totals {
     pub warnings: u32,
     /// Sideband records that perf dropped. Some samples may then lack names.
     pub sideband_lost: Option<u64>,
+    /// With SPE. They are among the losses.
+    #[serde(skip_serializing_if = "Gaps::is_empty")]
+    pub gaps: Gaps,
     /// When sampling stopped.
     pub end_time: Option<u64>,
 }
@@ -109,6 +153,10 @@ impl Totals {
                 .into_iter()
                 .chain(other.sideband_lost)
                 .reduce(u64::saturating_add),
+            gaps: Gaps {
+                collisions: self.gaps.collisions.saturating_add(other.gaps.collisions),
+                truncations: self.gaps.truncations.saturating_add(other.gaps.truncations),
+            },
             end_time: self.end_time.max(other.end_time),
         }
     }

@@ -102,6 +102,7 @@ fn totals(samples: u64) -> Totals {
         counts,
         warnings: PMI_WARN_DETACHED,
         sideband_lost: Some(1),
+        gaps: Default::default(),
         end_time: Some(5),
     }
 }

@@ -180,6 +180,11 @@ impl About {
         self.metadata.wall_time?.checked_add(after_start)
     }
 
+    /// Whether SPE took the samples. Their PCs are then exact, and they have their operations.
+    pub fn is_exact(&self) -> bool {
+        self.metadata.source == "spe"
+    }
+
     /// How many events passed, on average, between an overflow and its sample.
     pub fn mean_skid(&self) -> Option<f64> {
         let is_measured = self.samples > 0 && self.metadata.has_skid() && !self.is_from_perf;

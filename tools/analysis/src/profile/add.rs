@@ -92,6 +92,9 @@ impl Profile {
             let (vectors, thread) = (guest.vectors.unwrap_or(0), guest.context.unwrap_or(0));
             (self.key).extend([root, vectors, pair(asid, code), thread.into()]);
         }
+        let data = sample.operation.and_then(|operation| operation.data);
+        let data = data.filter(|_| self.keeps_data);
+        self.key.extend(data);
         self.key.extend(sample.window.map(|(pc, _)| pc));
         self.key.extend(sample.kernel_stack.clone());
         self.key.extend(sample.user_stack.clone());
@@ -103,6 +106,7 @@ impl Profile {
                 let entry = self.new_entry(sample, context, layout);
                 self.entries.push(Entry {
                     predecessor,
+                    data,
                     ..entry
                 });
                 self.index.insert(self.key.as_slice().into(), index);
@@ -114,6 +118,12 @@ impl Profile {
         entry.sampled += sample.period;
         entry.weight += sample.period;
         entry.in_guests += in_guests;
+        if let Some(operation) = &sample.operation {
+            entry
+                .operations
+                .get_or_insert_default()
+                .add(&operation.into());
+        }
         if let (Some(window), Some((_, length))) = (&mut entry.window, sample.window) {
             let counts = std::iter::once(length.into()).chain(sample.counts.clone());
             for (sum, count) in window.counts.iter_mut().zip(counts) {

@@ -5,6 +5,7 @@
 use pmi_processes::{MappingId, NameId, ProcessId};
 use pmi_recording::State;
 
+use super::operations::Operations;
 use crate::symbols::kernel::KernelId;
 
 /// A sample's mode, or that of guest work that no sample saw.
@@ -131,6 +132,9 @@ pub(crate) struct Entry {
     pub weight: u64,
     pub window: Option<Box<Window>>,
     pub guest: Option<GuestTask>,
+    /// From SPE, as is the data address.
+    pub operations: Option<Box<Operations>>,
+    pub data: Option<u64>,
     /// How much of `sampled` the guest-only counter counted.
     pub in_guests: u64,
     /// If it counted any: who had the CPU at the sample before.
@@ -155,6 +159,8 @@ impl Entry {
             weight: 0,
             window: None,
             guest: None,
+            operations: None,
+            data: None,
             in_guests: 0,
             predecessor: None,
         }

@@ -29,7 +29,7 @@ impl Profile {
             "{}: it names no sampled event",
             cannot_read()
         );
-        profile.keeps_timeline = options.timeline;
+        (profile.keeps_timeline, profile.keeps_data) = (options.timeline, options.data);
         let switches = profile.about.off_cpu.map(|off_cpu| off_cpu.event);
         let list = |see: &mut dyn FnMut(u64)| {
             let visit = |sample: &Sample| {
@@ -92,6 +92,7 @@ impl Profile {
     pub fn account(&mut self, totals: &Totals) {
         self.about.lost = Some(totals.counts.lost);
         self.about.warnings = pmi_client::describe_warnings(totals.warnings);
+        self.about.warnings.extend(totals.gaps.describe());
         if let Some(lost) = totals.sideband_lost.filter(|&lost| lost > 0) {
             let effect = "so some samples may lack names or have stale ones";
             self.about.warnings.push(format!(

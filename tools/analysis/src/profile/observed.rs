@@ -2,7 +2,7 @@
 
 //! One sample, whichever recorder took it.
 
-use pmi_client::{Guest, StackEnd, Words};
+use pmi_client::{Guest, Operation, StackEnd, Words};
 use pmi_recording::{Sample, State};
 
 use super::entry::Mode;
@@ -34,6 +34,38 @@ pub(super) struct Observed<W> {
     pub kernel_link: Option<u64>,
     pub user_link: Option<u64>,
     pub guest: Option<Guest>,
+    pub operation: Option<Operation>,
+}
+
+impl<W: Default> Observed<W> {
+    /// A sample of which nothing else is known.
+    pub fn bare(event: u8, mode: Mode, time: u64, pc: u64, period: u64) -> Self {
+        Self {
+            event,
+            mode,
+            state: State::Running,
+            cpu: 0,
+            time,
+            pc,
+            pid: None,
+            tid: None,
+            period,
+            cgroup: None,
+            vmid: None,
+            skid: 0,
+            is_throttled: false,
+            cut: None,
+            call_size: 4,
+            window: None,
+            counts: W::default(),
+            kernel_stack: W::default(),
+            user_stack: W::default(),
+            kernel_link: None,
+            user_link: None,
+            guest: None,
+            operation: None,
+        }
+    }
 }
 
 impl<'a> From<&Sample<'a>> for Observed<Words<'a>> {
@@ -62,6 +94,7 @@ impl<'a> From<&Sample<'a>> for Observed<Words<'a>> {
             kernel_link: sample.kernel_link,
             user_link: sample.user_link,
             guest: sample.guest(),
+            operation: sample.operation(),
         }
     }
 }

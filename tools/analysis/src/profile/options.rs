@@ -13,6 +13,8 @@ pub struct Options {
     pub sources: Sources,
     /// Keep each sample's time, for the views that need it. That costs memory for each sample.
     pub timeline: bool,
+    /// Keep the data addresses that SPE gives. That costs memory for each.
+    pub data: bool,
     /// Leave out the samples at other times.
     pub times: Option<Times>,
 }

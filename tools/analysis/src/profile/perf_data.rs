@@ -5,6 +5,7 @@
 mod file;
 mod kernel;
 mod records;
+mod spe;
 
 use std::path::Path;
 
@@ -15,6 +16,8 @@ use pmi_recording::Sideband;
 use self::file::PerfData;
 use self::kernel::KernelText;
 use self::records::Chains;
+use self::spe::Spe;
+use super::entry::Mode;
 use super::options::Options;
 use super::Profile;
 use crate::symbols::Problem;
@@ -37,9 +40,13 @@ impl Profile {
         let data = PerfData::new(bytes)?;
         let kernel = KernelText::new(&options.sources, data.kernel_build_id())?;
         let mut profile = Self::new(&data.metadata(), options.sources)?;
-        profile.keeps_timeline = options.timeline;
+        (profile.keeps_timeline, profile.keeps_data) = (options.timeline, options.data);
+        let spe = data
+            .spe_event()
+            .map_or_else(Spe::default, |_| Spe::gather(&data));
         profile.spans = options.times.map(|times| {
             times.resolve(|see| {
+                let _ = spe.for_each(&data, |sample| see(sample.time));
                 // Damage ends this pass early, and the next one reports it.
                 let _ = data.for_each(
                     |_| {},
@@ -98,9 +105,17 @@ impl Profile {
             },
         );
         wrong_vmlinux?;
+        // SPE's data is written late, so it is read once all the mappings are known.
+        let damaged = spe.for_each(&data, |sample| {
+            is_in_kernel |= sample.mode == Mode::Kernel;
+            let process = profile.machine.process_at(sample.pid, sample.time);
+            profile.count(&sample, process, (0, None));
+        });
 
         let about = &mut profile.about;
-        about.lost = Some(losses.in_rings.max(losses.of_events));
+        let by_spe = spe.gaps.total() + damaged.as_ref().unwrap_or(&0);
+        about.lost = Some(losses.in_rings.max(losses.of_events).saturating_add(by_spe));
+        about.warnings.extend(spe.gaps.describe());
         if losses.throttles > 0 {
             about.warnings.push(format!(
                 "the kernel throttled perf {} times, and what ran meanwhile is missing",
@@ -113,7 +128,7 @@ impl Profile {
                     .into(),
             );
         }
-        if let Err(error) = outcome {
+        if let Err(error) = outcome.and(damaged) {
             let (path, samples) = (path.display(), about.samples);
             let message =
                 format!("{path} is damaged ({error:#}); using the {samples} samples before that");

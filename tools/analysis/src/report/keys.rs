@@ -9,6 +9,7 @@ use std::str::FromStr;
 use anyhow::{anyhow, Error};
 use pmi_processes::UNKNOWN;
 
+use super::sharing::LINE_SIZE;
 use crate::profile::{file_name, Entry, Frame, Mode, Profile, Vm};
 
 /// A property of a sample.
@@ -41,9 +42,13 @@ pub enum Key {
     Tid,
     /// Running, waiting for a CPU, or asleep.
     State,
+    /// The address that was loaded or stored, from SPE.
+    Data,
+    /// The cache line of that address.
+    Cacheline,
 }
 
-const NAMES: [(Key, &str); 13] = [
+const NAMES: [(Key, &str); 15] = [
     (Key::Symbol, "symbol"),
     (Key::Line, "line"),
     (Key::Address, "address"),
@@ -57,6 +62,8 @@ const NAMES: [(Key, &str); 13] = [
     (Key::Cgroup, "cgroup"),
     (Key::Tid, "tid"),
     (Key::State, "state"),
+    (Key::Data, "data"),
+    (Key::Cacheline, "cacheline"),
 ];
 
 impl Key {
@@ -68,6 +75,11 @@ impl Key {
     /// Whether it describes code, and so differs from frame to frame of one stack.
     pub fn is_of_code(self) -> bool {
         matches!(self, Self::Symbol | Self::Line | Self::Address | Self::Dso)
+    }
+
+    /// Whether it needs [`Options::data`](crate::Options::data).
+    pub fn is_of_data(self) -> bool {
+        matches!(self, Self::Data | Self::Cacheline)
     }
 
     pub(crate) fn value(self, profile: &Profile, entry: &Entry, frame: &Frame) -> Value {
@@ -94,6 +106,16 @@ impl Key {
                 };
                 (profile.guest_ids(entry)).map_or(Value::Number(host), in_guest)
             }
+            Self::Data | Self::Cacheline => {
+                let unit = if self == Self::Data { 1 } else { LINE_SIZE };
+                let pid = profile.machine.process(context.process).pid;
+                Value::Text(match entry.data.map(|address| address / unit * unit) {
+                    None => "[no data]".into(),
+                    Some(address) if address >> 63 != 0 => format!("{address:#x}").into(),
+                    // Two processes' memories are not one.
+                    Some(address) => format!("{address:#x} in {}", Value::Number(pid)).into(),
+                })
+            }
             Self::Cpu => Value::Number(profile.about.cpu(context.cpu)),
             Self::Cluster => {
                 let cluster = profile.about.metadata.cluster_of(context.cpu.into());
@@ -118,6 +140,8 @@ impl FromStr for Key {
             "addr" | "ip" => "address",
             "thread" => "tid",
             "tgid" => "pid",
+            "symbol_daddr" => "data",
+            "dcacheline" => "cacheline",
             other => other,
         };
         let found = NAMES.iter().find(|(_, name)| *name == wanted);

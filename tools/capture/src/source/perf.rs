@@ -16,11 +16,10 @@ use pmi_client::perf::{self, Buffer, Event};
 use pmi_client::{abi, process};
 use pmi_events::Spec;
 use pmi_recording::{Metadata, Totals};
-use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
 use super::producer::{Batch, Source};
 use crate::clock::now;
-use crate::perf_support::{idle_event, LOST_FORMAT};
+use crate::perf_support::{has_hung_up, idle_event, LOST_FORMAT};
 use crate::{perf_records, Error, Result};
 use convert::Converter;
 pub use request::{highest_rate, PerfRequest};
@@ -250,10 +249,7 @@ impl Source for PerfSource {
 
     fn has_ended(&mut self) -> Result<bool> {
         while let Some(event) = self.last_watched() {
-            let mut fds = [PollFd::from_borrowed_fd(event, PollFlags::empty())];
-            // A failure leaves no events, and we ask again at the next drain.
-            let _ = poll(&mut fds, Some(&Timespec::default()));
-            if !fds[0].revents().contains(PollFlags::HUP) {
+            if !has_hung_up(event) {
                 return Ok(false);
             }
             self.watched.pop();

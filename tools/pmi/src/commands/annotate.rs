@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pmi_analysis::annotate::Annotation;
+use pmi_analysis::annotate::{Annotation, Heat};
 use serde_json::{json, Value as Json};
 
 use crate::commands::report::annotation::{self, share};
 use crate::commands::report::habits::Habits;
 use crate::commands::report::input::{conclude, Filters, Symbols};
-use crate::commands::report::json;
+use crate::commands::report::{json, operations};
 use crate::ui::output::{self, printable};
 
 /// Show a function's hot source lines and instructions
@@ -78,10 +78,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn print(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
     writeln!(out, "# {}", annotation::title(annotation))?;
-    writeln!(
-        out,
-        "# Skid moves a sample to an instruction after the one that caused it.\n"
-    )?;
+    let exactness = match annotation.is_exact {
+        true => "PCs are exact, from SPE.",
+        false => "Skid moves a sample to an instruction after the one that caused it.",
+    };
+    writeln!(out, "# {exactness}\n")?;
     match annotation.lines.is_empty() {
         true => writeln!(out, "# {}", annotation::NO_LINES)?,
         false => annotation::lines(annotation).print(out)?,
@@ -91,6 +92,11 @@ fn print(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
 }
 
 fn document(annotation: &Annotation) -> Json {
+    let operations = |heat: Heat| {
+        annotation
+            .is_exact
+            .then(|| operations::fields(&heat.operations))
+    };
     let lines = annotation.lines.iter().map(|line| {
         json!({
             "file": &*line.position.file,
@@ -98,6 +104,7 @@ fn document(annotation: &Annotation) -> Json {
             "source": line.text,
             "samples": line.heat.samples,
             "percent": share(annotation, line.heat),
+            "operations": operations(line.heat),
         })
     });
     let instructions = annotation.instructions.iter().map(|instruction| {
@@ -110,6 +117,7 @@ fn document(annotation: &Annotation) -> Json {
             "inlined": instruction.inlined.as_deref(),
             "samples": instruction.heat.samples,
             "percent": share(annotation, instruction.heat),
+            "operations": operations(instruction.heat),
         })
     });
     json!({
@@ -117,6 +125,8 @@ fn document(annotation: &Annotation) -> Json {
         "dso": &*annotation.dso,
         "samples": annotation.heat.samples,
         "weight": annotation.heat.weight,
+        "exact_pcs": annotation.is_exact,
+        "operations": operations(annotation.heat),
         "lines": lines.collect::<Json>(),
         "instructions": instructions.collect::<Json>(),
     })

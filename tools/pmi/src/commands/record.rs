@@ -7,6 +7,7 @@ mod events;
 mod run;
 mod sampling;
 mod sources;
+mod spe;
 mod values;
 
 use std::path::PathBuf;
@@ -152,7 +153,8 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
     let (totals, counts) = (session.totals(), session.totals().counts);
     let sideband_lost = totals.sideband_lost.unwrap_or(0);
     let mut warnings = describe_warnings(totals.warnings);
-    if counts.lost > 0 {
+    warnings.extend(totals.gaps.describe());
+    if counts.lost > 0 && metadata.source != "spe" {
         warnings.push("a ring was full; raise --ring-size, or sample less often".into());
     }
     if counts.throttled > 0 && metadata.source == "perf" {
@@ -176,7 +178,7 @@ fn summarise(run: &Run, destination: &Destination, bytes: u64) -> bool {
     let mut sampled = metadata
         .events
         .iter()
-        .filter(|event| event.period != 0 && event.kernel.is_none());
+        .filter(|event| event.period != 0 && event.code != u32::MAX);
     let unlisted = sampled.find(|event| !pmi_events::is_in_pmceid_range(event.code as u16));
     let doubtful = unlisted.filter(|_| counts.overflows == 0);
     if let Some(event) = doubtful {

@@ -8,6 +8,7 @@ mod calls;
 pub mod habits;
 pub mod input;
 pub mod json;
+pub mod operations;
 mod pages;
 pub mod target;
 pub mod text;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{ensure, Result};
 use pmi_analysis::report::{Key, Report, Selection};
 use pmi_analysis::tree::call_tree;
-use pmi_analysis::{export, Profile};
+use pmi_analysis::{export, Options, Profile};
 
 use self::browser::Browser;
 use self::calls::Calls;
@@ -32,7 +33,7 @@ use crate::ui::output;
 
 const KEYS: &str =
     "Group by: symbol, line, address, dso, comm, pid, tid, cpu, cluster, mode, state, \
-                    vm, cgroup [default: comm,dso,symbol, and state after `record --off-cpu`]";
+                    vm, cgroup; with SPE also data, cacheline [default: comm,dso,symbol, and state after `record --off-cpu`]";
 
 /// Show where the events of a recording went
 #[derive(clap::Args)]
@@ -102,7 +103,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         is_on_terminal || !args.tui,
         "the browser needs a terminal; leave out --tui"
     );
-    let profile = args.symbols.open(&args.input, &args.filters, false)?;
+    let mut options = Options::default();
+    options.data = args.by.iter().any(|key| key.is_of_data());
+    let needs_data = options.data;
+    let profile = args
+        .symbols
+        .open_with(&args.input, &args.filters, options)?;
+    ensure!(
+        profile.about.is_exact() || !needs_data,
+        "only SPE gives data addresses; record with --source spe"
+    );
     let keys = match (&args.by[..], profile.about.off_cpu) {
         ([], None) => vec![Key::Comm, Key::Dso, Key::Symbol],
         ([], Some(_)) => vec![Key::Comm, Key::State, Key::Dso, Key::Symbol],

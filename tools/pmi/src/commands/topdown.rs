@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use pmi_capture::source::{SpeFilter, SpeUnit};
 use pmi_counting::metrics::Metric;
 use pmi_counting::topdown::{self, Part, Pipeline};
 use pmi_counting::{Counters, Machine, Request, Snapshot};
@@ -91,19 +92,35 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn print(args: &Args, sink: &mut Sink, modes: &str, findings: &[Finding]) -> Result<()> {
     let busiest = findings.iter().max_by_key(|finding| finding.cycles);
     let event = busiest.map_or(pmi_events::CYCLES, |finding| finding.analysis.next);
-    let next = next_command(args, &Catalog::default().spec(event, modes)?.name);
+    let (name, has_spe) = (
+        Catalog::default().spec(event, modes)?.name,
+        !SpeUnit::all().is_empty(),
+    );
+    let next = next_command(args, &["-e", &name, "-g"]);
+    let exact = (has_spe && args.input.is_none()).then(|| exact_flags(event, &name));
+    let exact = exact.map(|[flag, value]| next_command(args, &[&flag, &value]));
     if args.session.json {
         let clusters: Vec<Value> = findings.iter().map(to_json).collect();
-        return sink.json(&json!({ "clusters": clusters, "next": next }));
+        return sink.json(&json!({ "clusters": clusters, "next": next, "next_exact": exact }));
     }
-    let last = format!("Next: {}", output::printable(&next));
-    sink.lines(findings.iter().flat_map(describe).chain([last]))
+    let exact = exact.map(|command| format!("Or with SPE, for the exact instructions: {command}"));
+    let last = [format!("Next: {next}")].into_iter().chain(exact);
+    let last = last.map(|line| output::printable(&line));
+    sink.lines(findings.iter().flat_map(describe).chain(last))
 }
 
-fn next_command(args: &Args, event: &str) -> String {
-    let mut words: Vec<String> = ["pmi", "record", "-e", event, "-g"]
-        .map(String::from)
-        .into();
+/// The flags with which SPE samples the event `code`, or else all operations.
+fn exact_flags(code: u16, name: &str) -> [String; 2] {
+    let colon = if name.contains(':') { "" } else { ":" };
+    match SpeFilter::of_event(code) {
+        Some(_) => ["-e".into(), format!("{name}{colon}p")],
+        None => ["--source".into(), "spe".into()],
+    }
+}
+
+fn next_command(args: &Args, flags: &[&str]) -> String {
+    let words = ["pmi", "record"].iter().chain(flags);
+    let mut words: Vec<String> = words.map(|&word| word.into()).collect();
     let Target {
         all_cpus,
         cpu,
@@ -226,4 +243,19 @@ fn describe(
         .chain(rows)
         .chain([String::new()])
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::exact_flags;
+
+    #[test]
+    fn spe_is_suggested_for_the_event_if_it_can_select_that() {
+        assert_eq!(
+            exact_flags(3, "l1d_cache_refill"),
+            ["-e", "l1d_cache_refill:p"]
+        );
+        assert_eq!(exact_flags(0x10, "br_mis_pred:u"), ["-e", "br_mis_pred:up"]);
+        assert_eq!(exact_flags(0x11, "cycles"), ["--source", "spe"]);
+    }
 }

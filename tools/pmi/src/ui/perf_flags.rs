@@ -14,7 +14,7 @@ const VIEWERS: &str = "report annotate script diff top";
 #[rustfmt::skip]
 const NEAREST: &[(&str, &[&str], &str)] = &[
     ("record top", &["-b", "--branch-any", "-j", "--branch-filter"], "there are no branch records; `pmi export` makes profiles for LLVM and BOLT from plain samples"),
-    ("record", &["-d", "--data", "--phys-data", "-W", "--weight"], "a PMUv3 gives no data addresses or latencies; sample a miss event, such as `-e l1d_cache_refill`"),
+    ("record", &["-d", "--data", "--phys-data", "-W", "--weight"], "`--source spe` gives data addresses and latencies; without SPE, sample a miss event, such as `-e l1d_cache_refill`"),
     ("record", &["-s", "--stat"], "use --companion for counts in each sample, or `pmi stat --per-thread`"),
     ("record top", &["-T", "--timestamp", "-P", "--period", "--sample-cpu", "--all-cgroups"], "every sample has its time, period, CPU and cgroup"),
     ("record", &["-z", "--compression-level"], "use `-o - | zstd >FILE`"),

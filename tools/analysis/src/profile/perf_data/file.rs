@@ -10,7 +10,9 @@ use linux_perf_data::linux_perf_event_reader::{
     AttrFlags, HardwareEventId, PerfEventAttr, PerfEventType, RawEventRecord, SampleFormat,
     SamplingPolicy, SoftwareCounterType,
 };
-use linux_perf_data::{AttributeDescription, DsoKey, PerfFileReader, PerfFileRecord};
+use linux_perf_data::{
+    AttributeDescription, DsoKey, PerfFileReader, PerfFileRecord, UserRecordType,
+};
 use pmi_recording::{BuildId, Event, Metadata};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +24,9 @@ const PIPE_HEADER_SIZE: u64 = 16;
 const USUAL_DEPTH: u16 = 127;
 const MOST_EVENTS: usize = 255;
 const TYPE_RAW: u32 = 4;
+/// The type of the record that a hardware trace follows, and the size of its body.
+const AUXTRACE: [u8; 4] = 71u32.to_le_bytes();
+const AUXTRACE_SIZE: usize = 40;
 
 pub(super) struct PerfData<'a> {
     bytes: &'a [u8],
@@ -49,6 +54,16 @@ impl Read for Watched<'_> {
 
     fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
         self.position.set(self.cursor.position());
+        let (bytes, at) = (*self.cursor.get_ref(), self.cursor.position());
+        // The parser allocates whatever size a trace claims.
+        let is_trace = || {
+            word(bytes, at.wrapping_sub(8))
+                .is_some_and(|header| header.to_le_bytes().starts_with(&AUXTRACE))
+        };
+        if buffer.len() == AUXTRACE_SIZE && is_trace() && word(bytes, at) > Some(bytes.len() as u64)
+        {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         self.cursor.read_exact(buffer)
     }
 }
@@ -205,6 +220,13 @@ impl<'a> PerfData<'a> {
         ))
     }
 
+    /// The event that SPE sampled, as for [`Self::event`].
+    pub fn spe_event(&self) -> Option<(u8, &PerfEventAttr)> {
+        let is_spe =
+            |one: &AttributeDescription| one.name().is_some_and(|name| name.starts_with("arm_spe"));
+        self.event(self.attributes.iter().position(is_spe)?)
+    }
+
     pub fn build_id(&self, path: &[u8]) -> Option<BuildId> {
         self.build_ids.get(path).cloned()
     }
@@ -222,6 +244,10 @@ impl<'a> PerfData<'a> {
                 .iter()
                 .map(|word| word.as_str().into())
                 .collect(),
+            source: match self.spe_event().is_some() && self.sampled().count() == 1 {
+                true => "spe".into(),
+                false => String::new(),
+            },
             stack_depth: depth
                 .filter(|_| self.has(SampleFormat::CALLCHAIN))
                 .map(u32::from),
@@ -252,8 +278,27 @@ impl<'a> PerfData<'a> {
     /// Visits the kernel's records in order of time, each with the index of its attribute.
     pub fn for_each(
         &self,
-        mut progress: impl FnMut(u64),
+        progress: impl FnMut(u64),
         mut visit: impl FnMut(usize, &RawEventRecord) -> Result<()>,
+    ) -> Result<()> {
+        let has_spe = self.spe_event().is_some();
+        self.for_all(progress, |record| match record {
+            PerfFileRecord::EventRecord { attr_index, record } => visit(attr_index, &record),
+            PerfFileRecord::UserRecord(record) => {
+                ensure!(
+                    has_spe || record.record_type != UserRecordType::PERF_AUXTRACE,
+                    "of hardware traces, only SPE's is supported"
+                );
+                Ok(())
+            }
+        })
+    }
+
+    /// Visits perf's own records too.
+    pub fn for_all(
+        &self,
+        mut progress: impl FnMut(u64),
+        mut visit: impl FnMut(PerfFileRecord) -> Result<()>,
     ) -> Result<()> {
         let (position, mut told) = (Cell::new(0), 0);
         let PerfFileReader {
@@ -261,9 +306,7 @@ impl<'a> PerfData<'a> {
             mut record_iter,
         } = parse(self.bytes, &position)?;
         while let Some(record) = record_iter.next_record(&mut perf_file)? {
-            if let PerfFileRecord::EventRecord { attr_index, record } = record {
-                visit(attr_index, &record)?;
-            }
+            visit(record)?;
             if position.get() != std::mem::replace(&mut told, position.get()) {
                 progress(told);
             }

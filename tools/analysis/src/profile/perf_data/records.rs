@@ -142,32 +142,20 @@ impl Chains {
             SamplingPolicy::Period(period) => period.get(),
             _ => 1,
         });
+        let (time, pc) = (sample.timestamp.unwrap_or(0), sample.ip.unwrap_or(0));
         Some(Observed {
-            state: pmi_recording::State::Running,
-            event,
-            mode,
             cpu: sample.cpu.unwrap_or(0) as u16,
-            time: sample.timestamp.unwrap_or(0),
-            pc: sample.ip.unwrap_or(0),
             pid: sample.pid.and_then(|pid| pid.try_into().ok()),
             tid: sample.tid.and_then(|tid| tid.try_into().ok()),
-            period: period.min(LONGEST_PERIOD),
-            cgroup: None,
-            vmid: None,
-            skid: 0,
-            is_throttled: false,
             cut: (self.kernel.len() + self.user.len() >= stack_depth(attr).into())
                 .then_some(StackEnd::Depth),
             call_size: if data.is_arm64 { 4 } else { 1 },
-            window: None,
-            counts: [].iter().copied(),
             kernel_stack: self.kernel.get(1..).unwrap_or_default().iter().copied(),
             user_stack: self.user.get(own..).unwrap_or_default().iter().copied(),
-            guest: None,
-            kernel_link: None,
             user_link: link
                 .and_then(|registers| registers.get(PERF_REG_ARM64_LR))
                 .map(|link| link & USER_ADDRESS),
+            ..Observed::bare(event, mode, time, pc, period.min(LONGEST_PERIOD))
         })
     }
 }

@@ -5,7 +5,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use pmi_client::{describe_warnings, Guest, Obstacle, Words};
+use pmi_client::{describe_warnings, Guest, Obstacle, Operation, Words};
 use pmi_recording::{Item, Metadata, Sample, Sideband, StackEnd, Summary, Text};
 use serde::Serialize;
 use serde_json::{json, Value};
@@ -93,6 +93,15 @@ fn guest_fields(guest: Guest) -> Value {
     })
 }
 
+fn operation_fields(operation: Operation) -> Value {
+    json!({
+        "kind": format!("{:?}", operation.kind).to_lowercase(),
+        "events": format!("{:#x}", operation.events),
+        "latency": operation.latency,
+        "data": operation.data.map(|address| format!("{address:#x}")),
+    })
+}
+
 impl Json {
     pub(super) fn new(metadata: &Metadata) -> Self {
         let quoted = |name: &str| printable_json(&json!(name).to_string());
@@ -148,7 +157,8 @@ impl Json {
             .map(|w| format!(r#"{{"pc":"{:#x}","length":{}}}"#, w.pc, w.length));
         writeln!(
             out,
-            r#"}},"guest":{},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{},"kernel_link":{},"user_link":{},"end":{}}}}}"#,
+            r#"}},"operation":{},"guest":{},"window":{},"stack":{{"kernel":{},"user":{},"truncated":{},"kernel_link":{},"user_link":{},"end":{}}}}}"#,
+            OrNull(sample.operation().map(operation_fields)),
             OrNull(sample.guest().map(guest_fields)),
             OrNull(window),
             Addresses(sample.kernel_stack.clone()),

@@ -15,7 +15,7 @@ use crate::ui::output;
 /// The flags that name events.
 #[derive(clap::Args)]
 pub(super) struct EventFlags {
-    /// Events or presets to sample, each as EVENT[:ukhGH]; 8 counters at most [default: cycles]
+    /// Events or presets to sample, each as EVENT[:ukhGHp]; 8 counters at most [default: cycles]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
 
@@ -57,6 +57,13 @@ impl EventFlags {
         !self.event.is_empty() || !self.companion.is_empty() || self.guest || self.no_guest
     }
 
+    /// Whether an event has perf's modifier for exact PCs.
+    pub(super) fn are_precise(&self) -> bool {
+        self.event
+            .iter()
+            .any(|list| without_precision(list) != *list)
+    }
+
     /// One of the given flags that only the module can serve.
     pub(super) fn module_flag(&self) -> Option<&'static str> {
         let companion = (!self.companion.is_empty()).then_some("--companion");
@@ -75,7 +82,12 @@ impl EventFlags {
             [] => Ok(Vec::new()),
             _ => catalog.parse(&lists.join(",")),
         };
-        let (mut sampled, mut companions) = (parse(&self.event)?, parse(&self.companion)?);
+        let plain: Vec<_> = self
+            .event
+            .iter()
+            .map(|list| without_precision(list))
+            .collect();
+        let (mut sampled, mut companions) = (parse(&plain)?, parse(&self.companion)?);
         if sampled.is_empty() {
             sampled.push(catalog.parse_one("cycles")?);
         }
@@ -108,6 +120,21 @@ impl EventFlags {
             guest: self.guest,
         })
     }
+}
+
+/// A list of events, less each `p` among their modifiers.
+fn without_precision(list: &str) -> String {
+    let plain = |event: &str| match event.rsplit_once(':') {
+        // A tracepoint's name follows a colon too.
+        Some((name, modifiers)) if modifiers.chars().all(|c| "uUkKhGgHpP".contains(c)) => {
+            match modifiers.replace(['p', 'P'], "") {
+                rest if rest.is_empty() && !modifiers.is_empty() => name.into(),
+                rest => format!("{name}:{rest}"),
+            }
+        }
+        _ => event.to_owned(),
+    };
+    list.split(',').map(plain).collect::<Vec<_>>().join(",")
 }
 
 /// Whether the PMU says that it does not have the event.

@@ -7,15 +7,16 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use anyhow::{ensure, Context, Result};
-use pmi_capture::Options;
+use anyhow::{bail, ensure, Context, Result};
+use pmi_capture::{Options, Session, Target};
 use pmi_client::cgroup::Hierarchy;
 use pmi_client::process::{self, Held};
 use pmi_client::{abi, cpus, Config};
 
-use super::events::EventFlags;
+use super::events::{EventFlags, Wanted};
 use super::run::Run;
 use super::sources::{Plan, Source};
+use super::spe::SpeFlags;
 use super::values::{
     parse_call_graph, parse_pages, parse_percent, parse_rate, parse_ring_size, up_to, CallGraph,
 };
@@ -102,6 +103,9 @@ pub struct Sampling {
     #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
     source: Source,
 
+    #[command(flatten)]
+    spe: SpeFlags,
+
     /// Sample this command, or with -a, -C, -p or --cgroup, for as long as it runs
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -169,7 +173,11 @@ impl Sampling {
             read_rules: Some(pmi_analysis::unwind_rules_of),
             ..options
         };
-        let mut session = plan.open(wanted, options)?;
+        let mut session =
+            match self.source == Source::Spe || self.spe.any() || self.events.are_precise() {
+                true => self.open_spe(plan, wanted, options)?,
+                false => plan.open(wanted, options)?,
+            };
 
         let metadata = session.metadata_mut();
         metadata.command = self
@@ -179,6 +187,32 @@ impl Sampling {
             .collect();
         metadata.cgroup = cgroup.map(|(_, path)| path.as_os_str().into());
         Ok(Run::new(session, signals, held))
+    }
+
+    fn open_spe(&self, plan: Plan, wanted: Wanted, options: Options) -> Result<Session> {
+        let others = [
+            (
+                !matches!(self.source, Source::Auto | Source::Spe),
+                "another --source",
+            ),
+            (self.freq.is_some(), "-F; give -c, in operations"),
+            (plan.config.stacks, "stacks or --off-cpu"),
+            (!self.tid.is_empty(), "-t; give -p"),
+            (self.cgroup.is_some(), "--cgroup; give -a or -p"),
+            (wanted.sampled.len() > 1, "a second event"),
+        ];
+        let other = others.iter().find(|other| other.0).map(|other| other.1);
+        if let Some(other) = other.or(plan.module_flag) {
+            bail!("exact samples come from SPE, which does not go with {other}");
+        }
+        let event = wanted
+            .sampled
+            .into_iter()
+            .next()
+            .filter(|_| !wanted.is_default);
+        let target = Target::from(&plan.config);
+        let source = self.spe.open(event, self.count, plan.config)?;
+        Ok(Session::new(vec![Box::new(source)], &target, options)?)
     }
 
     /// One of the given flags that only the module can serve.

@@ -29,6 +29,8 @@ pub(super) enum Source {
     Perf,
     /// The module, where another core polls the PC-sample registers -F times a second
     Pcsr,
+    /// The Statistical Profiling Extension, whose PCs are exact; -c counts operations [default: 65536]
+    Spe,
 }
 
 /// What the user asked for.
@@ -117,7 +119,7 @@ impl Plan {
         let needs_it = match self.source {
             Source::Overflow => Some("--source overflow"),
             Source::Pcsr => Some("--source pcsr"),
-            Source::Auto | Source::Perf => self.module_flag,
+            Source::Auto | Source::Perf | Source::Spe => self.module_flag,
         };
         match (needs_it, rules_it_out) {
             (Some(flag), Some(other)) => {

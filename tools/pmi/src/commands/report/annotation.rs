@@ -5,6 +5,7 @@
 use pmi_analysis::annotate::{Annotation, Heat, Position};
 use pmi_analysis::report::file_name;
 
+use super::operations;
 use crate::ui::output::printable;
 use crate::ui::table::{grouped, percent, Align, Table};
 
@@ -27,38 +28,54 @@ pub fn title(annotation: &Annotation) -> String {
     ))
 }
 
-pub fn lines(annotation: &Annotation) -> Table {
+/// A table that starts with the columns for a `Heat`.
+fn heat_table(annotation: &Annotation) -> Table {
     let mut table = Table::default();
-    table.column("Percent", Align::Right);
+    let more = operations::TITLES.iter().filter(|_| annotation.is_exact);
+    for title in ["Percent"].iter().chain(more) {
+        table.column(title, Align::Right);
+    }
+    table
+}
+
+/// A row of that table. A place without samples has no numbers.
+fn heat_row(table: &mut Table, annotation: &Annotation, heat: Heat, rest: &[String]) {
+    let share = share(annotation, heat);
+    let mut cells = vec![percent(share)];
+    cells.extend(
+        operations::cells(&heat.operations)
+            .into_iter()
+            .filter(|_| annotation.is_exact),
+    );
+    if heat.samples == 0 {
+        cells.fill(String::new());
+    }
+    cells.extend_from_slice(rest);
+    table.row(share, cells);
+}
+
+pub fn lines(annotation: &Annotation) -> Table {
+    let mut table = heat_table(annotation);
     table.column("Line", Align::Left);
     table.column("Source", Align::Left);
     for line in &annotation.lines {
-        let share = share(annotation, line.heat);
         let text = line
             .text
             .as_deref()
             .unwrap_or("(not found; see --source-dir)");
-        table.row(
-            share,
-            vec![
-                percent(share),
-                place(&line.position),
-                text.replace('\t', " "),
-            ],
-        );
+        let cells = [place(&line.position), text.replace('\t', " ")];
+        heat_row(&mut table, annotation, line.heat, &cells);
     }
     table
 }
 
 pub fn instructions(annotation: &Annotation) -> Table {
-    let mut table = Table::default();
-    table.column("Percent", Align::Right);
+    let mut table = heat_table(annotation);
     table.column("Address", Align::Right);
     table.column("Instruction", Align::Left);
     table.column("Line", Align::Left);
     let mut previous = None;
     for instruction in &annotation.instructions {
-        let share = share(annotation, instruction.heat);
         let position = instruction.position.as_ref();
         let changed = position.filter(|_| previous != position);
         previous = position;
@@ -66,15 +83,12 @@ pub fn instructions(annotation: &Annotation) -> Table {
             Some(inlined) => format!("{} (inlined {inlined})", place(position)),
             None => place(position),
         });
-        let cells = vec![
-            (instruction.heat.samples > 0)
-                .then(|| percent(share))
-                .unwrap_or_default(),
+        let cells = [
             format!("{:#x}", instruction.address),
             instruction.text.clone().unwrap_or("unknown".into()),
             origin.unwrap_or_default(),
         ];
-        table.row(share, cells);
+        heat_row(&mut table, annotation, instruction.heat, &cells);
     }
     table
 }

@@ -55,6 +55,18 @@ impl Symbols {
 
     /// Reads a recording. A `timeline` keeps every sample's time, and so costs memory.
     pub fn open(&self, path: &Path, filters: &Filters, timeline: bool) -> Result<Profile> {
+        let mut options = Options::default();
+        options.timeline = timeline;
+        self.open_with(path, filters, options)
+    }
+
+    /// The same, with whatever else `options` keep.
+    pub fn open_with(
+        &self,
+        path: &Path,
+        filters: &Filters,
+        mut options: Options,
+    ) -> Result<Profile> {
         ensure!(
             path == Path::new("-")
                 || path.try_exists().unwrap_or(true)
@@ -62,8 +74,7 @@ impl Symbols {
             "cannot read {}: there is no such file; `pmi record` makes one",
             path.display()
         );
-        let mut options = Options::default();
-        (options.sources, options.timeline) = (self.sources()?, timeline);
+        options.sources = self.sources()?;
         options.times.clone_from(&filters.time);
         let started = Instant::now();
         let mut bar = None;

@@ -9,6 +9,7 @@ use pmi_analysis::tree::Node;
 use pmi_analysis::Profile;
 use serde_json::{json, Map, Value as Json};
 
+use super::operations;
 use super::view::View;
 use crate::ui::output::printable_json;
 
@@ -52,6 +53,7 @@ pub fn document(view: &View, reports: &[Report]) -> Json {
         "lost": about.lost,
         "throttled": about.throttled,
         "truncated": about.truncated,
+        "exact_pcs": about.is_exact(),
         "mean_skid": about.mean_skid(),
         "seconds": about.duration() as f64 / 1e9,
         "guest_split": match (view.profile.has_guests(), about.splits_guests) {
@@ -129,6 +131,13 @@ fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
             json!(report.percent(row.guest_kernel)),
         );
         set("host_percent", json!(report.percent(row.host)));
+    }
+    if about.is_exact() {
+        set("operations", operations::fields(&row.operations));
+    }
+    if view.keys.contains(&Key::Cacheline) {
+        set("cpus", json!(row.sharing.cpus()));
+        set("sharers", operations::sharers(&row.sharing));
     }
     if about.has_windows && report.event == 0 {
         let values = metrics

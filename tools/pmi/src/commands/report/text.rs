@@ -9,6 +9,7 @@ use pmi_analysis::report::{file_name, Key, Metric, Report, Row, Value};
 use pmi_analysis::tree::Node;
 use pmi_analysis::{About, Profile};
 
+use super::operations;
 use super::view::View;
 use crate::ui::output::printable;
 use crate::ui::table::{grouped, percent, Align, Table};
@@ -26,11 +27,15 @@ pub fn header(out: &mut impl Write, profile: &Profile, path: &Path) -> io::Resul
     let subject = about.program().unwrap_or("samples".into());
     let mut lines = vec![format!("{}: {seconds:.3} s of {subject}", path.display())];
     lines.push(losses(profile));
-    lines.extend(about.mean_skid().map(|skid| {
-        format!(
+    lines.push(match (about.is_exact(), about.mean_skid()) {
+        (true, _) => {
+            "PCs are exact, from SPE. Misses count samples; latencies are mean cycles.".into()
+        }
+        (_, Some(skid)) => format!(
             "Skid: samples land {skid:.0} events late on average. Trust functions more than lines."
-        )
-    }));
+        ),
+        (_, None) => "PCs are not exact, and may be late. Trust functions more than lines.".into(),
+    });
     lines.extend(cut_stacks(about));
     lines.extend(about.blind_spots().into_iter().map(String::from));
     if profile.has_guests() {
@@ -145,6 +150,8 @@ pub fn title(key: Key) -> (&'static str, Align) {
         Key::Cluster => ("Cluster", Align::Left),
         Key::Mode => ("Mode", Align::Left),
         Key::State => ("State", Align::Left),
+        Key::Data => ("Data", Align::Left),
+        Key::Cacheline => ("Cache line", Align::Left),
         Key::Vm => ("VM", Align::Left),
         Key::Cgroup => ("Cgroup", Align::Left),
         other => (other.name(), Align::Left),
@@ -193,6 +200,12 @@ pub fn table(view: &View, report: &Report) -> Table {
             .iter()
             .filter(|_| splits),
     );
+    let (is_exact, has_lines) = (
+        view.profile.about.is_exact(),
+        view.keys.contains(&Key::Cacheline),
+    );
+    numbers.extend(operations::TITLES.iter().filter(|_| is_exact));
+    numbers.extend(["Stores", "Threads", "CPUs"].iter().filter(|_| has_lines));
     numbers.extend(has_windows.then_some("Windows"));
     numbers.extend(metrics.iter().map(|metric| metric.name()));
     if has_vms {
@@ -215,6 +228,17 @@ pub fn table(view: &View, report: &Report) -> Table {
         if splits {
             cells.extend([row.guest_user, row.guest_kernel, row.host].map(share));
         }
+        if is_exact {
+            cells.extend(operations::cells(&row.operations));
+        }
+        if has_lines {
+            let counts = [
+                Some(row.sharing.threads()).filter(|&n| n > 0),
+                row.sharing.cpus(),
+            ];
+            cells.push(grouped(row.operations.stores));
+            cells.extend(counts.map(|count| count.map_or("no data".into(), |n| n.to_string())));
+        }
         cells.extend(has_windows.then(|| grouped(row.windows.count)));
         cells.extend(metrics.iter().map(|metric| match metric.of(&row.windows) {
             Some(value) => format!("{value:.2}"),
@@ -234,6 +258,9 @@ pub fn table(view: &View, report: &Report) -> Table {
         table.row(report.percent(row.weight), cells);
         if view.calls {
             neighbours(&mut table, report, row);
+        }
+        if row.sharing.threads() > 1 {
+            sharers(&mut table, row);
         }
     }
     table
@@ -299,14 +326,26 @@ fn neighbours(table: &mut Table, report: &Report, row: &Row) {
                 cell(Key::Symbol, &call.function)
             )
         });
-        let more = calls
-            .len()
-            .checked_sub(NEIGHBOURS_SHOWN)
-            .filter(|&more| more > 0);
-        for text in shown.chain(more.map(|more| format!("  {verb:<5} {more} more"))) {
-            let mut cells = vec![String::new(); table.titles.len() - 1];
-            cells.push(text);
-            table.row(0.0, cells);
-        }
+        list_below(table, &format!("  {verb:<5}"), shown, calls.len());
+    }
+}
+
+fn sharers(table: &mut Table, row: &Row) {
+    let users = row.sharing.users();
+    let shown = users.iter().take(NEIGHBOURS_SHOWN).map(|user| {
+        let (loads, stores) = (user.operations.loads, user.operations.stores);
+        let (offset, tid, function) = (user.offset, user.tid, cell(Key::Symbol, user.function));
+        format!("  +{offset:<2} thread {tid} in {function}: {loads} loads, {stores} stores")
+    });
+    list_below(table, " ", shown, users.len());
+}
+
+/// Puts the lines that are `shown`, of `all`, into the last column.
+fn list_below(table: &mut Table, indent: &str, shown: impl Iterator<Item = String>, all: usize) {
+    let more = all.checked_sub(NEIGHBOURS_SHOWN).filter(|&more| more > 0);
+    for text in shown.chain(more.map(|more| format!("{indent} {more} more"))) {
+        let mut cells = vec![String::new(); table.titles.len() - 1];
+        cells.push(text);
+        table.row(0.0, cells);
     }
 }
