@@ -59,7 +59,7 @@ profile() {
 		[ "$profiler" = perf-default ] || throttle 100000000 0
 		perf record -q -B -N --no-bpf-event -e cycles:u -c "$period" ${stacks:+--call-graph "$stacks"} \
 			-o data -- "$@"
-		reader="perf report --stdio --children"
+		reader="perf report --stdio --children --no-inline"
 		kept=$(perf report -i data --stats 2>/dev/null | awk '/SAMPLE events/ { print $3; exit }')
 		;;
 	pmi-*)

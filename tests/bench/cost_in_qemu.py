@@ -38,7 +38,7 @@ def measure(cases, machine="ppi", smp=1, kernel_name=KERNEL, **options):
             boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
         )
     if result.status:
-        sys.exit(result.stderr.decode())
+        sys.exit(result.stderr.decode(errors="replace"))
     return result.stdout.decode().splitlines()
 
 
@@ -47,7 +47,7 @@ def print_costs_beside_samples():
     script = (HERE / "beside.sh").read_text()
     result = vm.run(vm.Boot(STOCK, Machine(smp=1, exact=True), timeout=900), script)
     if result.status:
-        sys.exit(result.stderr.decode())
+        sys.exit(result.stderr.decode(errors="replace"))
     execs, protections, times, sizes = (
         list(map(int, line.split())) for line in result.stdout.decode().splitlines()
     )

@@ -32,9 +32,9 @@ run="/share/debian/usr/bin/{command} /share/program"
 $run
 rm perf-*.map
 pmi record -g -- $run
-perf record -q -g -B -N --no-bpf-event -e cycles -F 4000 -- $run
+perf record -o perf.data -q -g -B -N --no-bpf-event -e cycles -F 4000 -- $run
 unset LD_LIBRARY_PATH
-perf report --stdio --children -g none --sort symbol >perf.txt
+perf report -i perf.data --stdio --children --no-inline -g none --sort symbol >perf.txt
 """
 
 
@@ -47,9 +47,8 @@ perf report --stdio --children -g none --sort symbol >perf.txt
     ids=["python", "node"],
 )
 def test_an_interpreters_functions_have_perfs_shares(guest, tmp_path, package, command, program):
-    shutil.copytree(
-        guest_root.unpack_debian(package, (package,)), tmp_path / "debian", symlinks=True
-    )
+    root = guest_root.unpack_debian(package, (package,))
+    shutil.copytree(root / "usr", tmp_path / "debian/usr", symlinks=True)
     (tmp_path / "program").write_text(program)
     script = SCRIPT.format(ONE_CPU=ONE_CPU, command=command)
     board = on_board(guest, tmp_path, script, timeout=900)
