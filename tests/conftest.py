@@ -3,7 +3,7 @@
 
 import pytest
 from lab import kernel, machine, vm
-from platforms import PLATFORMS, names
+from platforms import PLATFORMS, WHOLE_SUITE, names, reason_to_skip
 from support import DELIVERIES, run_guest
 
 OPTIONS = ("kernel", "machine", "cpu", "timer_hz")
@@ -21,18 +21,19 @@ def given_options(config):
     return {name: config.getoption(name) for name in OPTIONS if config.getoption(name)}
 
 
+def among(patterns, test):
+    return any(names(pattern, test) for pattern in patterns)
+
+
 def pytest_generate_tests(metafunc):
     """Repeats a test on the platforms that list it, unless the command line has chosen one."""
     if "platform" not in metafunc.fixturenames or given_options(metafunc.config):
         return
 
-    def among(patterns):
-        return any(names(p, metafunc.definition.path, metafunc.definition.name) for p in patterns)
-
     others = [
-        pytest.param(name, marks=() if among(platform.quick) else pytest.mark.extended)
+        name
         for name, platform in PLATFORMS.items()
-        if among(platform.quick + platform.extended)
+        if among(platform.quick + platform.extended, metafunc.definition)
     ]
     if others:
         metafunc.parametrize("platform", [pytest.param(None, id="virt"), *others], indirect=True)
@@ -49,15 +50,24 @@ def can_share_the_line(options):
     )
 
 
+def is_repeated(item, platform):
+    if parameters(item).get("delivery") == "shared" and not can_share_the_line(platform.options):
+        return False
+    return WHOLE_SUITE not in platform.extended or not item.get_closest_marker("extended")
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Leaves out what a platform cannot run, and keeps together the tests that share a boot."""
     for item in list(items):
-        name, delivery = (parameters(item).get(key) for key in ("platform", "delivery"))
-        if name and delivery == "shared" and not can_share_the_line(PLATFORMS[name].options):
+        platform = PLATFORMS.get(parameters(item).get("platform"))
+        delivery = parameters(item).get("delivery", "chained")
+        if platform and not is_repeated(item, platform):
             items.remove(item)
-        elif name and delivery not in (None, "chained"):
+        elif platform and not (delivery == "chained" and among(platform.quick, item)):
             item.add_marker(pytest.mark.extended)
+        if reason := reason_to_skip(item, platform.options if platform else given_options(config)):
+            item.add_marker(pytest.mark.skip(reason))
     yield
     files = list(dict.fromkeys(item.path for item in items))
     items.sort(

@@ -31,6 +31,8 @@ def verdicts(report):
 def server(guest):
     script = f"""
         uname -r >release
+        dmesg | grep -c 'PMU driver.*using NMIs' >nmis || true
+        echo 2 >/proc/sys/kernel/perf_event_paranoid
         {BOTH_WAYS}
         pmi doctor >text
         attempt user su user -c 'pmi doctor --json'
@@ -42,11 +44,19 @@ def server(guest):
         dmesg -c >/dev/null
         pmi doctor --json >no-log
     """
-    return guest(script, load=None, kernel="virt", exact=True, append="irqchip.gicv3_pseudo_nmi=1")
+    return guest(script, load=None, exact=True, append=PSEUDO_NMI)
+
+
+@pytest.fixture(scope="module")
+def nmi(server, platform):
+    """Whether the server's kernel took up our request for pseudo-NMIs, as Debian's cannot."""
+    found = bool(int(server.text("nmis")))
+    assert found != platform["kernel"].startswith("debian")
+    return found
 
 
 @both_ways
-def test_a_server_is_described(server, way):
+def test_a_server_is_described(server, nmi, way):
     report = server.json(way)
     assert report["kernel"] == server.text("release").strip()
     assert (report["module_loaded"], report["page_size"]) == (way == "loaded", 4096)
@@ -55,7 +65,7 @@ def test_a_server_is_described(server, way):
     [cluster] = report["clusters"]
     assert (cluster["cpus"], cluster["core"]) == ([0], "neoverse-n1 r4p1")
     assert (cluster["counters"], cluster["counters_free"]) == (7, 7)
-    assert (cluster["wiring"], cluster["nmi"]) == ("ppi", True)
+    assert (cluster["wiring"], cluster["nmi"]) == ("ppi", nmi)
     assert cluster["interrupts"] == [{"cpu": 0, "irq": pmu_lines(server)[23], "hwirq": 23}]
 
 
@@ -108,7 +118,7 @@ def test_an_ordinary_user_is_told_to_use_sudo(server):
     assert [check["status"] for check in live] == ["pass", "pass"]
 
 
-def test_the_text_has_the_same_facts(server):
+def test_the_text_has_the_same_facts(server, nmi):
     lines = {" ".join(line.split()) for line in server.text("text").splitlines()}
     assert lines >= {
         "KVM VHE; VMID bits: 16; PMU for guests: yes",
@@ -118,7 +128,7 @@ def test_the_text_has_the_same_facts(server):
         "counters 7 free of 7",
         "wiring a PPI",
         f"CPU 0: IRQ {pmu_lines(server)[23]}, hardware 23",
-        "NMI yes",
+        "NMI yes" if nmi else "NMI no",
         "delivery chained",
         "features AMU: no; PMZR: no; PMICNTR: no; SPE: no",
         "ok overflow CPU 0: a run of 20 overflows arrived",
@@ -128,7 +138,7 @@ def test_the_text_has_the_same_facts(server):
 @pytest.fixture(scope="module")
 def board(guest):
     script = f"echo 0 >/sys/devices/system/cpu/cpu1/online; {BOTH_WAYS}"
-    return guest(script, load=None, kernel="virt", machine="spi", cpu="cortex-a72", smp=3)
+    return guest(script, load=None, machine="spi", cpu="cortex-a72", smp=3)
 
 
 @both_ways
@@ -165,7 +175,7 @@ def test_a_virtual_machine_has_no_kvm_and_still_samples(guest):
 def test_a_partitioned_ppi_is_an_nmi_exactly_when_the_kernel_says_so(guest, nmi):
     script = f"{BOTH_WAYS}\ndmesg | grep -c 'PMU driver.*using NMIs' >nmis || true"
     append = PSEUDO_NMI if nmi else ""
-    run = guest(script, load=None, kernel="virt", machine="partitions", append=append)
+    run = guest(script, load=None, machine="partitions", append=append)
     assert int(run.text("nmis")) == (2 if nmi else 0)
     for report in map(run.json, ("bare", "loaded")):
         assert [(c["pmu"], c["cpus"], c["wiring"], c["nmi"]) for c in report["clusters"]] == [

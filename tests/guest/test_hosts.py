@@ -74,7 +74,7 @@ def test_an_nmi_samples_code_that_masks_interrupts(guest, name):
     pmi record -a -e cycles:k -c 10007 -g -- sh -c 'for i in $(seq 100); do loop 1; done'
     pmi report --by symbol --json >report
     """
-    with_nmi = guest(script, append=PSEUDO_NMI, load=f"delivery={name}", exact=True, kernel="virt")
+    with_nmi = guest(script, append=PSEUDO_NMI, load=f"delivery={name}", exact=True)
     rows = with_nmi.json("report")["rows"]
     # These only ever run with interrupts masked.
     masked = {
@@ -102,7 +102,7 @@ def test_every_burst_after_a_sleep_has_samples(guest, delivery, sleep, dts, proo
     pmi record -a -e cycles:u -c 1000000 -- sh -ec "$burst; {sleep}; $burst"
     cat {proof}
     """
-    run = guest(script, dts=dts, kernel="virt", **delivery)
+    run = guest(script, dts=dts, **delivery)
     assert int(run.stdout) > 0
     recording = run.dump()
     bursts = {r["pid"] for r in recording.records if r["type"] == "comm" and r["name"] == "loop"}

@@ -23,6 +23,8 @@ TREE = f"""/ {{
         clocks = <&{{/apb-pclk}}>;
     }};
 }};"""
+#: Debian's kernels would not let devmem write to a frame that the module has claimed.
+FRAMES = {"load": None, "dts": TREE, "append": "iomem=relaxed"}
 
 COMMON = f"""
 debug() {{ devmem $(({DEBUG} + $1)) 32 $2; }}
@@ -108,18 +110,17 @@ pmi record --source pcsr -a -o spared.data -- usleep 20000
 
 @pytest.fixture(scope="module")
 def nvhe(guest):
-    options = {"kernel": "virt", "cpu": "cortex-a72", "exact": True, "smp": 2}
-    return guest(WITHOUT_VHE, load=None, dts=TREE, **options)
+    return guest(WITHOUT_VHE, cpu="cortex-a72", exact=True, smp=2, **FRAMES)
 
 
 @pytest.fixture(scope="module")
 def vhe(guest):
-    return guest(WITH_VHE, load=None, dts=TREE, kernel="virt", exact=True, smp=2)
+    return guest(WITH_VHE, exact=True, smp=2, **FRAMES)
 
 
 @pytest.fixture(scope="module")
 def disturbed(guest):
-    return guest(DISTURBED, load=None, dts=TREE, kernel="virt")
+    return guest(DISTURBED, **FRAMES)
 
 
 def seen(run, name):

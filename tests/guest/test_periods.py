@@ -81,9 +81,7 @@ def test_the_summary_names_the_delivery_and_who_served(run, delivery):
     assert served == 0 if summary["delivery"] == "perf" else served > 0.99
 
 
-def test_the_governor_holds_five_percent(run, request):
-    if "partitions" in request.node.name:
-        pytest.skip("with two vCPUs QEMU's clock leaps by milliseconds, also without pmi")
+def test_the_governor_holds_five_percent(run):
     assert share(run, "five") == approx(5, abs=2)
 
 
@@ -130,7 +128,5 @@ def test_times_and_sequence_numbers_rise(run):
         assert a["time"] < b["time"] and a["sequence"] < b["sequence"]
 
 
-def test_perfs_rate_limit_is_left_alone(run, request):
-    if "perf-cloud" in request.node.name:
-        pytest.skip("arm-pmu times its own handler, whose trapped accesses lower the limit")
+def test_perfs_rate_limit_is_left_alone(run):
     assert int(run.text("rate-limit")) == 100_000

@@ -180,10 +180,8 @@ def test_annotate_takes_the_hottest_function_and_finds_moved_source(board, tmp_p
     assert re.search(r"% +calls.c:\d+ +moved\n", text)
 
 
-def test_vmlinux_gives_the_kernels_instructions_whatever_its_offset(board, request):
-    if request.getfixturevalue("platform")["kernel"] != "virt":
-        pytest.skip("only our own kernel comes with its vmlinux")
-    vmlinux = vm.get_kernel("virt").build / "vmlinux"
+def test_vmlinux_gives_the_kernels_instructions_whatever_its_offset(board, platform):
+    vmlinux = vm.get_kernel(platform["kernel"]).build / "vmlinux"
     result = json.loads(board.pmi("annotate", "kernel", "--json", "--vmlinux", vmlinux).stdout)
     assert result["symbol"] == board.rows("kernel", "symbol")[0]["symbol"]
     assert int(result["instructions"][0]["address"], 16) == symbols(vmlinux)[result["symbol"]].start

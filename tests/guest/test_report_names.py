@@ -113,7 +113,9 @@ def test_names_and_lines_are_those_of_addr2line(board, debug_dir, name):
     for row in rows:
         elf = debug if debug.exists() else programs() / name
         lines = tool("aarch64-linux-gnu-addr2line", "-fiCe", elf, row["address"]).splitlines()
-        assert (row["symbol"], row["line"]) == (lines[0], lines[1].split(" (disc")[0])
+        # A sample may fall in start-up code, which has no lines.
+        line = "[unknown]" if lines[1].endswith(":?") else lines[1].split(" (disc")[0]
+        assert (row["symbol"], row["line"]) == (lines[0], line)
         assert outer[row["address"]] == lines[-2]
 
 
@@ -183,7 +185,8 @@ def test_a_reboot_with_another_kernel_offset_changes_nothing(guest, board, tmp_p
     after = guest(script, share=tmp_path, load=None, append="nokaslr").json("after.json")["rows"]
     assert after == board.rows("kernel", "address,symbol", "--mode", "kernel")
     names = shares(after, "symbol")
-    assert {"__arch_clear_user", "el0_svc"} <= set(names)
+    # Older kernels unmask interrupts one call further in, in el0_svc_common.
+    assert "__arch_clear_user" in names and any(name.startswith("el0_svc") for name in names)
     assert "[unknown]" not in names
 
 

@@ -3,6 +3,7 @@
 
 import bisect
 import json
+import math
 import re
 from collections import Counter
 
@@ -87,8 +88,12 @@ def test_the_reported_split_is_the_counted_one(board, flag, name, mode):
     reported = sum(row["percent"] for row in report["rows"] if row["mode"].startswith("guest"))
     print(f"{name}: the guest's share is {counted:.2f}% counted, {reported:.2f}% reported")
     assert counted < 30
-    assert reported == approx(counted, abs=2)
-    periods = sum(sample["period"] for sample in board.dump(f"{name}.data").samples)
+    samples = board.dump(f"{name}.data").samples
+    # By default only a sample that follows an exit can be the guest's, so the split has a sampling
+    # error. With --guest it is counted.
+    error = math.sqrt(counted * (100 - counted) / len(samples)) if flag else 0
+    assert reported == approx(counted, abs=max(2, 3 * error))
+    periods = sum(sample["period"] for sample in samples)
     assert report["events"][0]["weight"] == periods
 
 

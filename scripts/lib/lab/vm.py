@@ -71,6 +71,8 @@ def _linux(image: Path, initramfs: Path, append: str) -> list[str]:
     # QEMU 11 can leave a CPU in a spinlock's WFE for ever, if a pseudo-NMI came just before it.
     # The timer's event stream, which distributions turn on, ends the wait.
     line += " clocksource.arm_arch_timer.evtstrm=1"
+    # The self-tests of its ciphers are half of a Debian kernel's boot.
+    line += " cryptomgr.notests"
     return ["-kernel", str(image), "-initrd", str(initramfs), "-append", f"{line} {append}"]
 
 
