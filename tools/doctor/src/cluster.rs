@@ -62,6 +62,10 @@ pub(crate) fn survey(
             None => cluster.ask_linux(log),
         }
         cluster.wiring = cluster.interrupts.as_deref().map(Wiring::of);
+        // Before Linux 6.19 each cluster's PPI has its own IRQ, and sysfs does not say whose.
+        cluster
+            .interrupts
+            .take_if(|lines| lines.windows(2).any(|pair| pair[0].cpu == pair[1].cpu));
     }
     Ok(clusters)
 }

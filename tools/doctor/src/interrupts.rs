@@ -58,7 +58,7 @@ impl Wiring {
     }
 }
 
-/// The interrupts that arm-pmu has requested for `cpus`, as far as sysfs tells.
+/// The interrupts that arm-pmu has requested and that may serve `cpus`, in their order.
 pub(crate) fn from_sysfs(cpus: &[u32]) -> Option<Vec<Interrupt>> {
     let mut lines = Vec::new();
     for entry in fs::read_dir("/sys/kernel/irq").ok()?.flatten() {
@@ -82,9 +82,5 @@ pub(crate) fn from_sysfs(cpus: &[u32]) -> Option<Vec<Interrupt>> {
         }));
     }
     lines.sort_by_key(|line| line.cpu);
-    // With a PPI for each cluster, sysfs does not say which is whose.
-    lines
-        .windows(2)
-        .all(|pair| pair[0].cpu != pair[1].cpu)
-        .then_some(lines)
+    Some(lines)
 }
