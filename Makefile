@@ -85,7 +85,7 @@ help: ## List the targets
 	@sed -En 's/^([a-z-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
 
 demo: ## Profile a program and two KVM guests on Debian's kernel, in QEMU
-	@$(TOOLCHAIN) --basic python3 -m lab.demo
+	@$(TOOLCHAIN) --demo python3 -m lab.demo
 
 # A linked worktree keeps its repository outside the checkout, where the toolchain would not look.
 dist test-extended: export PMI_BIND = $(abspath $(shell git rev-parse --git-common-dir 2>/dev/null))
