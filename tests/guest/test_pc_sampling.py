@@ -5,6 +5,7 @@ Memory neither latches nor locks. The models in tests/host/module check those ru
 """
 
 import pytest
+from lab import vm
 from pytest import approx
 
 DEBUG, PMU, EMPTY = 0x70000000, 0x70010000, 0x70020000
@@ -129,10 +130,13 @@ def seen(run, name):
     return {(s["cpu"], int(s["pc"], 16), s["mode"], s["vmid"]) for s in dump.samples}
 
 
-def test_the_debug_frame_of_the_device_tree_gives_pc_and_vmid(nvhe):
+def test_the_debug_frame_of_the_device_tree_gives_pc_and_vmid(nvhe, platform):
     assert seen(nvhe, "guest") == {(1, KERNEL, "guest-kernel", 7)}
     assert seen(nvhe, "host") == seen(nvhe, "all") == {(1, KERNEL, "kernel", None)}
-    assert all(sample["pid"] in UNKNOWN for sample in nvhe.dump("host.data").samples)
+    # The frame's context is zero, which is the idle task where the kernel keeps thread ids there.
+    config = (vm.get_kernel(platform["kernel"]).build / ".config").read_text()
+    pids = (0,) if "CONFIG_PID_IN_CONTEXTIDR=y" in config else UNKNOWN
+    assert all(sample["pid"] in pids for sample in nvhe.dump("host.data").samples)
     assert "left out" in nvhe.attempt("all").stderr
 
 
