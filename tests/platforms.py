@@ -17,6 +17,7 @@ OWN_KERNEL = (
     "stock",
     "boards::a_line_that_cannot_be_shared",
     "hosts::auto_prefers_a_shared_line",
+    "perf_source",
     "record_names::bpf_programs",
     "record_names::a_tracepoint",
     "record_names::the_documented_recipe",
