@@ -2,7 +2,7 @@
 
 //! Packs the ABI's records into the 64-bit words of which a ring is made.
 
-use crate::{abi::*, arch::frames::Walked, guest::space::System};
+use crate::abi::*;
 
 const _: () = assert!(cfg!(target_endian = "little"));
 
@@ -58,7 +58,7 @@ pub(crate) struct Sample {
 }
 
 #[inline(always)]
-fn pair(low: u32, high: u32) -> u64 {
+pub(crate) fn pair(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
@@ -88,20 +88,6 @@ pub(crate) fn detail_words(detail: &pmi_detail) -> [u64; DETAIL_WORDS] {
 #[inline(always)]
 pub(crate) fn extension_word(words: usize, tag: u32, value: u32, own: u32) -> u64 {
     pair((words as u32) << 3 | tag << 16 | value << 24, own)
-}
-
-/// A `pmi_chain` that has `words` with its return addresses.
-#[inline(always)]
-pub(crate) fn chain_words(words: usize, walked: &Walked) -> [u64; CHAIN_WORDS] {
-    let lengths = walked.kernel as u32 | (walked.user as u32) << 16;
-    let first = extension_word(words, PMI_EXTENSION_CHAIN, walked.end, lengths);
-    [first, walked.kernel_link, walked.user_link]
-}
-
-pub(crate) fn guest_words(obstacle: u32, system: &System, code: u32) -> [u64; GUEST_WORDS] {
-    let ((root, asid), context) = (system.address_space(), system.contextidr as u32);
-    let first = extension_word(GUEST_WORDS, PMI_EXTENSION_GUEST, obstacle, context);
-    [first, root, system.vbar, pair(asid, code)]
 }
 
 pub(crate) fn lost_words(cpu: u32, time: u64, count: u64) -> [u64; LOST_WORDS] {

@@ -72,8 +72,10 @@ profile() {
 	esac
 }
 
-# COMMAND...: the cycles of a second run, in all of its processes.
+# EVENT COMMAND...: the cycles of a second run, in all of its processes.
 cycles_of() {
+	counted=$1
+	shift
 	for _ in 1 2; do perf stat -x, -o counts -e "$counted" -- "$@" >/dev/null; done
 	awk -F, '/cycles/ && $1 + 0 { sum += $1 } END { printf "%.0f", sum }' counts
 }
@@ -95,7 +97,7 @@ END
 	esac
 	if [ "$workload:$period:$samples" != "${measured:-}" ]; then
 		measured=$workload:$period:$samples
-		events=$(counted=cycles:u cycles_of "$@")
+		events=$(cycles_of cycles:u "$@")
 		stopwatch timing "$@"
 		read -r base _ <timing
 	fi
@@ -105,7 +107,7 @@ END
 	reporting=-
 	if [ "$stacks" = dwarf ]; then
 		# shellcheck disable=SC2086 # It has several words.
-		reporting=$(counted=cycles cycles_of $reader -i data)
+		reporting=$(cycles_of cycles $reader -i data)
 		$reader -i data | grep -q outer || { echo "$profiler found no callers" >&2; exit 1; }
 	fi
 	echo "$case $events $base $elapsed $kept $bytes $peak $reporting"

@@ -3,7 +3,6 @@
 
 import bisect
 import json
-import math
 import re
 from collections import Counter
 
@@ -27,8 +26,12 @@ for mode in exits halt; do
     pmi record -o $mode.data --guest -g -c 100003 -- $guest
 done
 pmi record -o system.data --guest -a -c 100003 -- vmm exits {ADDRESS} 100 -name exits
-for mode in exits halt; do pmi record -o default-$mode.data -- vmm $mode {ADDRESS} 100; done
-pmi record -o default-system.data -a -- vmm exits {ADDRESS} 100
+# By default the split is sampled: 2,400 samples bring its standard error to 0.6 points.
+for mode in exits halt; do
+    pmi stat --json -o default-$mode.json -e cycles:G,cycles:H -- vmm $mode {ADDRESS} 600
+    pmi record -o default-$mode.data -- vmm $mode {ADDRESS} 600
+done
+pmi record -o default-system.data -a -- vmm exits {ADDRESS} 600
 # The outer recorder leaves one counter.
 pmi record -o outer.data -c 2000000000 -e r8:u,r8:u,r8:u,r8:u,r8:u,r8:u -- \\
     pmi record -o rough.data -- vmm exits {ADDRESS} 20
@@ -82,18 +85,14 @@ def test_symbols_go_to_the_vm_that_they_were_given_for(board, tmp_path):
 @pytest.mark.parametrize("name, mode", [("exits",) * 2, ("halt",) * 2, ("system", "exits")])
 def test_the_reported_split_is_the_counted_one(board, flag, name, mode):
     name = flag + name
-    in_guest, in_host = (count["value"] for count in board.json(f"{mode}.json")["counts"])
+    in_guest, in_host = (count["value"] for count in board.json(f"{flag}{mode}.json")["counts"])
     counted = 100 * in_guest / (in_guest + in_host)
     report = board.report(name, "mode")
     reported = sum(row["percent"] for row in report["rows"] if row["mode"].startswith("guest"))
     print(f"{name}: the guest's share is {counted:.2f}% counted, {reported:.2f}% reported")
     assert counted < 30
-    samples = board.dump(f"{name}.data").samples
-    # By default only a sample that follows an exit can be the guest's, so the split has a sampling
-    # error. With --guest it is counted.
-    error = math.sqrt(counted * (100 - counted) / len(samples)) if flag else 0
-    assert reported == approx(counted, abs=max(2, 3 * error))
-    periods = sum(sample["period"] for sample in samples)
+    assert reported == approx(counted, abs=2)
+    periods = sum(sample["period"] for sample in board.dump(f"{name}.data").samples)
     assert report["events"][0]["weight"] == periods
 
 

@@ -6,10 +6,8 @@ use super::stack;
 use crate::{
     abi::*,
     arch::frames::Walked,
-    guest::stack as guest_stack,
-    ring::record::{
-        chain_words, extension_word, guest_words, CHAIN_WORDS, GUEST_WORDS, USER_STACK_WORDS,
-    },
+    guest::{space::System, stack as guest_stack},
+    ring::record::{extension_word, pair, CHAIN_WORDS, GUEST_WORDS, USER_STACK_WORDS},
     stream::config::Config,
     sys::{guest::Vcpu, interrupted::Interrupted},
 };
@@ -154,4 +152,18 @@ pub(super) fn of_guest(room: &mut [u64], config: &Config, vcpu: &Vcpu<'_>) -> Wr
     };
     *front = guest_words(obstacle, &system, code.unwrap_or(0));
     written.plus(Written::extension(GUEST_WORDS))
+}
+
+/// A `pmi_chain` that has `words` with its return addresses.
+#[inline(always)]
+fn chain_words(words: usize, walked: &Walked) -> [u64; CHAIN_WORDS] {
+    let lengths = walked.kernel as u32 | (walked.user as u32) << 16;
+    let first = extension_word(words, PMI_EXTENSION_CHAIN, walked.end, lengths);
+    [first, walked.kernel_link, walked.user_link]
+}
+
+fn guest_words(obstacle: u32, system: &System, code: u32) -> [u64; GUEST_WORDS] {
+    let ((root, asid), context) = (system.address_space(), system.contextidr as u32);
+    let first = extension_word(GUEST_WORDS, PMI_EXTENSION_GUEST, obstacle, context);
+    [first, root, system.vbar, pair(asid, code)]
 }

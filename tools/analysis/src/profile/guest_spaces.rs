@@ -10,7 +10,6 @@ use pmi_processes::ProcessId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entry::{GuestTask, SpaceId};
-use super::Profile;
 use crate::symbols::{GuestFile, Placement, Witnesses};
 
 /// What tells one of a VM's spaces from the others. A sample that does not say has the defaults.
@@ -113,15 +112,16 @@ impl Spaces {
         let is_known = task.thread.is_some_and(|id| space.threads.contains(&id));
         space.number.filter(|_| task.has_user_code || is_known)
     }
-}
 
-impl Profile {
-    /// The file that names `address` in a guest, and the address that it has there.
-    pub(super) fn guest_file(&self, id: SpaceId, address: u64) -> Option<(&GuestFile, u64)> {
-        let space = self.guest_spaces.get(id);
-        let vm = self.vm(space.vm)?;
-        let files = self.names.guests.files();
-        let is_given = |file: &GuestFile| file.vm.as_deref().is_none_or(|name| vm.is_called(name));
+    /// Of the files given for this VM, the one that names `address`, and the address in it.
+    pub fn file<'a>(
+        &self,
+        id: SpaceId,
+        address: u64,
+        files: &'a [GuestFile],
+        is_given: impl Fn(&GuestFile) -> bool,
+    ) -> Option<(&'a GuestFile, u64)> {
+        let space = self.get(id);
         let mut given = files.iter().enumerate().filter(|(_, file)| is_given(file));
         let names = |file: &GuestFile, at: u64| file.symbols().find(at).is_some();
 
@@ -145,7 +145,7 @@ impl Profile {
                 .then_some((file, at));
         }
         // What cannot be compared with the code is believed only of a VM's one process.
-        let is_alone = self.guest_spaces.counts.get(&space.vm) == Some(&1);
+        let is_alone = self.counts.get(&space.vm) == Some(&1);
         let is_believed = |file: &GuestFile| space.witnesses.is_empty() || file.binary().is_none();
         let (_, file) = given.find(|(_, file)| is_believed(file) && names(file, address))?;
         (is_alone && space.number.is_some()).then_some((file, address))

@@ -15,7 +15,9 @@ use pmi_client::process::vm_name;
 use pmi_processes::ProcessId;
 use pmi_recording::Sample;
 
+use super::entry::SpaceId;
 use super::{Context, Entry, Location, Mode, Place, Profile, Vm};
+use crate::symbols::GuestFile;
 
 /// The entries that hold some of one VM's guest work.
 #[derive(Default)]
@@ -25,6 +27,14 @@ struct Shares {
 }
 
 impl Profile {
+    /// The file that names `address` in a guest, and the address that it has there.
+    pub(super) fn guest_file(&self, space: SpaceId, address: u64) -> Option<(&GuestFile, u64)> {
+        let vm = self.vm(self.guest_spaces.vm(space))?;
+        let is_given = |file: &GuestFile| file.vm.as_deref().is_none_or(|name| vm.is_called(name));
+        let files = self.names.guests.files();
+        self.guest_spaces.file(space, address, files, is_given)
+    }
+
     /// Call this once between the last sample and the first report.
     pub fn settle(&mut self) {
         for index in 0..self.entries.len() {

@@ -40,6 +40,8 @@ pub struct SpeSource {
     ticks: Ticks,
     /// When the driver was last made to hand over what it had. `None` after a stop.
     flushed_at: Option<u64>,
+    /// How many of the target threads, from the first on, are known to have ended.
+    ended: usize,
     warnings: u32,
 }
 
@@ -128,14 +130,15 @@ impl SpeSource {
             trace_size,
             ticks: Ticks::start(),
             flushed_at: Some(now()),
+            ended: 0,
             warnings,
         })
     }
 
-    /// The first CPU's events that still have a thread, or a child of one.
-    fn living(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        let events = self.cpus[0].events.iter().map(|pair| pair[0].as_fd());
-        events.filter(|&event| !has_hung_up(event))
+    /// An event that hangs up when the first target not known to have ended does.
+    fn awaited(&self) -> Option<BorrowedFd<'_>> {
+        let pair = self.cpus[0].events.get(self.ended)?;
+        Some(pair[0].as_fd())
     }
 }
 
@@ -175,11 +178,17 @@ impl Source for SpeSource {
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         let rings = self.cpus.iter().map(|cpu| cpu.buffer.records.as_fd());
-        rings.chain(self.living().next()).collect()
+        rings.chain(self.awaited()).collect()
     }
 
     fn has_ended(&mut self) -> Result<bool> {
-        Ok(!self.request.config.pids.is_empty() && self.living().next().is_none())
+        if self.request.config.pids.is_empty() {
+            return Ok(false);
+        }
+        while self.awaited().is_some_and(has_hung_up) {
+            self.ended += 1;
+        }
+        Ok(self.awaited().is_none())
     }
 
     fn hold_nothing_back(&mut self) {

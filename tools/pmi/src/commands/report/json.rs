@@ -4,7 +4,7 @@
 
 use std::io::{self, Write};
 
-use pmi_analysis::report::{Key, Metric, Neighbour, Report, Row, Value};
+use pmi_analysis::report::{Key, Metric, Neighbour, Report, Row, Sharing, Value};
 use pmi_analysis::tree::Node;
 use pmi_analysis::Profile;
 use serde_json::{json, Map, Value as Json};
@@ -137,7 +137,7 @@ fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
     }
     if view.keys.contains(&Key::Cacheline) {
         set("cpus", json!(row.sharing.cpus()));
-        set("sharers", operations::sharers(&row.sharing));
+        set("sharers", sharers(&row.sharing));
     }
     if about.has_windows && report.event == 0 {
         let values = metrics
@@ -169,4 +169,15 @@ fn row(view: &View, report: &Report, metrics: &[Metric], row: &Row) -> Json {
         set("callees", list(&row.callees));
     }
     Json::Object(fields)
+}
+
+fn sharers(sharing: &Sharing) -> Json {
+    let users = sharing.users().into_iter().map(|user| {
+        let values = [user.tid.clone(), user.function.clone()];
+        let mut all = keys(&[Key::Tid, Key::Symbol], &values);
+        all.insert("offset".into(), json!(user.offset));
+        all.insert("operations".into(), operations::fields(user.operations));
+        Json::Object(all)
+    });
+    users.collect()
 }

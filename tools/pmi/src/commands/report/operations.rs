@@ -2,11 +2,9 @@
 
 //! The columns and the JSON for what SPE saw, in reports and annotations.
 
-use pmi_analysis::report::{Key, Sharing};
 use pmi_analysis::Operations;
 use serde_json::{json, Value as Json};
 
-use super::json::keys;
 use crate::ui::table::grouped;
 
 pub const TITLES: [&str; 5] = ["L1 miss", "LLC miss", "TLB miss", "Mispred", "Latency"];
@@ -33,15 +31,4 @@ pub fn fields(operations: &Operations) -> Json {
         "mispredictions": operations.mispredictions,
         "latency": operations.latency(),
     })
-}
-
-pub fn sharers(sharing: &Sharing) -> Json {
-    let users = sharing.users().into_iter().map(|user| {
-        let values = [user.tid.clone(), user.function.clone()];
-        let mut all = keys(&[Key::Tid, Key::Symbol], &values);
-        all.insert("offset".into(), json!(user.offset));
-        all.insert("operations".into(), fields(user.operations));
-        Json::Object(all)
-    });
-    users.collect()
 }
