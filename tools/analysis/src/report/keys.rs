@@ -9,8 +9,10 @@ use std::str::FromStr;
 use anyhow::{anyhow, Error};
 use pmi_processes::UNKNOWN;
 
-use super::sharing::LINE_SIZE;
 use crate::profile::{file_name, Entry, Frame, Mode, Profile, Vm};
+
+/// The bytes of a cache line, on every core that has SPE.
+pub(super) const LINE_SIZE: u64 = 64;
 
 /// A property of a sample.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

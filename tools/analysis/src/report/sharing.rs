@@ -5,11 +5,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::keys::{Key, Value};
+use super::keys::{Key, Value, LINE_SIZE};
 use crate::profile::{Entry, Frame, Operations, Profile};
-
-/// The bytes of a cache line, on every core that has SPE.
-pub(super) const LINE_SIZE: u64 = 64;
 
 /// One thread's use of one place in a cache line, from one function.
 #[derive(Debug)]
