@@ -352,14 +352,13 @@ static __attribute__((noipa)) void descend(int depth)
 
 static void check_chain(const struct pmi_sample *sample)
 {
-	const struct pmi_detail *detail = (const void *)(sample + 1);
-	const struct pmi_chain *chain = (const void *)(detail + 1);
+	const struct pmi_chain *chain = (const void *)(sample + 1);
 	const __u64 *frames = (const void *)(chain + 1);
 	unsigned int recursive = 0;
 
-	CHECK(sample->header.flags & PMI_SAMPLE_EXTENDED && !detail->nr_user);
+	EQUAL(sample->header.flags & (PMI_SAMPLE_DETAIL | PMI_SAMPLE_EXTENDED), PMI_SAMPLE_EXTENDED);
 	EQUAL(chain->extension.tag, PMI_EXTENSION_CHAIN);
-	EQUAL(sample->header.size, sizeof(*sample) + sizeof(*detail) + chain->extension.size);
+	EQUAL(sample->header.size, sizeof(*sample) + chain->extension.size);
 	EQUAL(chain->extension.size, sizeof(*chain) + 8 * chain->nr_user);
 	if (chain->user_link != leaf_link)
 		return;
