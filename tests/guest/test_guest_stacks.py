@@ -31,7 +31,7 @@ LINUX = """
 pmi record -g -o linux.data -c 20011 ./linux_vmm Image linux_programs.dtb guest.cpio -name web
 pmi record -o flat.data ./linux_vmm Image linux_programs.dtb guest.cpio -name web
 pmi record -g -o calls.data vmm calls 0 40 -name bare
-pmi record -g -o host.data --no-guest -c 100003 vmm exits 0x1000 20
+pmi record -g -o host.data --no-guest -c 100003 --jitter vmm exits 0x1000 100
 """
 
 
@@ -96,7 +96,7 @@ def test_cyclic_and_random_tables_end_the_walk(board):
 @pytest.mark.parametrize("append", [PSEUDO_NMI, NVHE], ids=["vhe-nmi", "nvhe"])
 def test_cyclic_and_random_tables_leave_the_debug_kernel_clean(guest, append):
     options = {"kernel": "debug", "cpu": RECENT_CPU, "append": append, "timeout": 900}
-    check_hostile(guest(HOSTILE.format(ms=1500), **options))
+    check_hostile(guest(HOSTILE.format(ms=200), **options))
 
 
 @pytest.mark.parametrize("heavy, percent", [("first_heavy", 75), ("second_heavy", 50)])

@@ -29,8 +29,7 @@ SCRIPT = """
 {ONE_CPU}
 export PYTHONHOME=/share/debian/usr LD_LIBRARY_PATH=/share/debian/usr/lib/aarch64-linux-gnu
 # Debian's Node reads some of its own code from there.
-mkdir -p /usr/share
-ln -s /share/debian/usr/share/nodejs /usr/share/nodejs
+mount --bind /share/debian/usr/share /usr/share
 run="/share/debian/usr/bin/{command} /share/program"
 $run
 rm perf-*.map

@@ -10,10 +10,11 @@ from support import RECENT_CPU, symbols
 
 KINDS = ["gcc", "clang", "signed"]
 CASES = [f"fp-{kind}" for kind in KINDS] + [f"dwarf-{kind}" for kind in [*KINDS, "frameless"]]
+# The ring holds a whole run, which is 140 MiB with the copies of the stack.
 SCRIPT = f"""
 for case in {" ".join(CASES)}; do
     pmi record -o $case.data --call-graph ${{case%-*}} -e cycles:u -c 1 --max-overhead 100 \\
-        --ring-size 128M ./shapes-${{case#*-}}
+        --ring-size 256M ./shapes-${{case#*-}}
 done
 pmi record -o kernel.data -g -c 10007 --jitter -- dd if=/dev/zero of=/dev/null bs=64k count=4000
 """
@@ -22,7 +23,9 @@ pmi record -o kernel.data -g -c 10007 --jitter -- dd if=/dev/zero of=/dev/null b
 @pytest.fixture(scope="module")
 def board(guest, tmp_path_factory):
     files = [f"shapes-{kind}" for kind in [*KINDS, "frameless"]]
-    return on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, files, cpu=RECENT_CPU)
+    return on_board(
+        guest, tmp_path_factory.mktemp("share"), SCRIPT, files, cpu=RECENT_CPU, memory_mib=1536
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -31,6 +34,7 @@ def test_every_instruction_has_exactly_its_true_stack(board, case):
     elf = board / f"shapes-{case.split('-')[1]}"
     listing = tool("aarch64-linux-gnu-objdump", "-d", elf)
     calls = {int(at, 16) for at in re.findall(r"(\w+):\t\w+ \tbl\t", listing)}
+    assert board.report(case, "mode")["lost"] == 0
     printed = board.pmi("script", case, "--json", "--no-inline").stdout
     stacks = [json.loads(line)["stack"] for line in printed.splitlines()]
     start = next(n for n, stack in enumerate(stacks) if stack[0]["symbol"] == "main")

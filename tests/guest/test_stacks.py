@@ -49,18 +49,25 @@ def is_end_of_entry(frames):
     return names == ENTRY[len(ENTRY) - len(names) :]
 
 
+def callers_of_leaf(stack, name):
+    """Before `leaf` has made its frame, and after it has dropped it, the link register is first."""
+    link = [stack["user_link"]] if name(stack["user"][0]) == "middle" else []
+    return [name(pc) for pc in link + stack["user"]]
+
+
 def test_user_stacks_are_the_call_chain_without_signatures(run):
     name = namer(run, "calls")
     stacks = [s["stack"] for s in run.dump("user").samples if name(s["pc"]) == "leaf"]
     assert len(stacks) == approx(200, abs=2)
     for stack in stacks:
-        assert [name(pc) for pc in stack["user"][:4]] == ["inner", "middle", "outer", "main"]
+        assert callers_of_leaf(stack, name)[:4] == ["inner", "middle", "outer", "main"]
         assert not stack["kernel"] and not stack["truncated"]
 
 
 def test_a_stack_stops_at_its_depth_and_says_so(run):
     name = namer(run, "calls")
-    stack = [s["stack"] for s in run.dump("shallow").samples if name(s["pc"]) == "leaf"][0]
+    stacks = [s["stack"] for s in run.dump("shallow").samples if name(s["pc"]) == "leaf"]
+    stack = stacks[len(stacks) // 2]
     assert [name(pc) for pc in stack["user"]] == ["inner", "middle"] and stack["truncated"]
 
 

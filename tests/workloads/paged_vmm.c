@@ -187,13 +187,14 @@ static void mislead(const struct vm *vm, uint64_t window, bool is_cyclic, long m
 	signal(SIGUSR1, wake);
 	event._sigev_un._tid = gettid();
 	must(timer_create(CLOCK_MONOTONIC, &event, &timer), "timer_create");
-	timer_settime(timer, 0, &(struct itimerspec){ { 0, 1000000 }, { 0, 1000000 } }, NULL);
 	set_register(vm->vcpu, CORE(regs[3]), window);
 	set_register(vm->vcpu, CORE(regs[4]), 0);
 	for (long n = 0; n < ms; n++) {
 		uint64_t near = window + (is_cyclic ? 0 : draw() % JUNK_SIZE);
 
 		set_register(vm->vcpu, CORE(regs[29]), (n % 2 ? near : half | draw()) & ~7ul);
+		/* It repeats in case it rings too early, but seldom: a debug kernel's signals are slow. */
+		timer_settime(timer, 0, &(struct itimerspec){ { 0, 25000000 }, { 0, 1000000 } }, NULL);
 		if (ioctl(vm->vcpu, KVM_RUN, 0) == 0 || errno != EINTR)
 			errx(1, "the guest left for reason %u", vm->run->exit_reason);
 	}

@@ -5,6 +5,7 @@
  * CPU, and waiting for one.
  */
 #include <err.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,23 +77,37 @@ static APART void contend(void)
 {
 	take_lock();
 	burn(2 * MS);
+	/* The other thread runs now, and finds the lock taken. */
+	sched_yield();
 	pthread_mutex_unlock(&lock);
 	sched_yield();
+}
+
+static long time_waited(int accounts)
+{
+	char line[80] = "";
+	long waited;
+
+	if (pread(accounts, line, sizeof(line) - 1, 0) < 0 || sscanf(line, "%*s %ld", &waited) != 1)
+		return -1;
+	return waited;
 }
 
 static void *work(void *argument)
 {
 	struct worker *self = argument;
-	FILE *accounts = fopen("/proc/thread-self/schedstat", "r");
+	int accounts = open("/proc/thread-self/schedstat", O_RDONLY);
 
 	prctl(PR_SET_NAME, self->name);
 	while (read_clock(CLOCK_MONOTONIC) < self->born + duration)
 		self->step();
-	if (!accounts || fscanf(accounts, "%*s %ld", &self->waited) != 1)
-		self->waited = -1;
 	self->tid = gettid();
-	self->ran = read_clock(CLOCK_THREAD_CPUTIME_ID);
-	self->life = read_clock(CLOCK_MONOTONIC) - self->born;
+	/* Asking for its CPU time can end a thread's slice. The three must be of one moment. */
+	do {
+		self->waited = time_waited(accounts);
+		self->ran = read_clock(CLOCK_THREAD_CPUTIME_ID);
+		self->life = read_clock(CLOCK_MONOTONIC) - self->born;
+	} while (self->waited != time_waited(accounts));
 	return NULL;
 }
 
