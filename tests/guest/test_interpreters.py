@@ -58,7 +58,7 @@ def test_an_interpreters_functions_have_perfs_shares(guest, tmp_path, package, c
     perfs = re.findall(r"^ +([\d.]+)% +[\d.]+% +\[\.\] (.*?) *$", board.text("perf.txt"), re.M)
     for function in ("heavy", "light"):
         # Node names a function once for each compiler, with a mark before it.
-        is_it = re.compile(rf"(py::|JS:[~^+*]?){function}\b").match
+        is_it = re.compile(rf"(py::|JS:[~^+*]?){function}[: ]").match
         expected = sum(float(percent) for percent, name in perfs if is_it(name))
         found = sum(percent for name, percent in ours.items() if is_it(name))
         print(f"{function}: {found:.1f}% here, {expected:.1f}% in perf")

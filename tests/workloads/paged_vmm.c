@@ -152,10 +152,15 @@ static void fill_with_junk(uint64_t window)
 		memcpy(ram + JUNK_AT + at, ram + JUNK_AT, 4096);
 }
 
+/* How often the guest has been run. */
+static _Atomic long rounds;
+
+/* Every third round, so that even a slow kernel has mapped some of it again. */
 static void *take_memory_away(void *window)
 {
 	for (unsigned int n = 1;; n++) {
-		usleep(3000);
+		for (long due = rounds + 3; rounds < due;)
+			usleep(2000);
 		must(madvise(ram + JUNK_AT, JUNK_SIZE, n % 4 ? MADV_DONTNEED : MADV_REMOVE), "madvise");
 		if (n % 4 == 0)
 			fill_with_junk((uint64_t)window);
@@ -188,11 +193,11 @@ static void mislead(const struct vm *vm, uint64_t window, bool is_cyclic, long m
 	event._sigev_un._tid = gettid();
 	must(timer_create(CLOCK_MONOTONIC, &event, &timer), "timer_create");
 	set_register(vm->vcpu, CORE(regs[3]), window);
-	set_register(vm->vcpu, CORE(regs[4]), 0);
-	for (long n = 0; n < ms; n++) {
+	for (; rounds < ms; rounds++) {
 		uint64_t near = window + (is_cyclic ? 0 : draw() % JUNK_SIZE);
 
-		set_register(vm->vcpu, CORE(regs[29]), (n % 2 ? near : half | draw()) & ~7ul);
+		set_register(vm->vcpu, CORE(regs[29]), (rounds % 2 ? near : half | draw()) & ~7ul);
+		set_register(vm->vcpu, CORE(regs[4]), (near - window) & ~7ul);
 		/* It repeats in case it rings too early, but seldom: a debug kernel's signals are slow. */
 		timer_settime(timer, 0, &(struct itimerspec){ { 0, 25000000 }, { 0, 1000000 } }, NULL);
 		if (ioctl(vm->vcpu, KVM_RUN, 0) == 0 || errno != EINTR)
