@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::abi::*;
 use crate::arch::{frames::Start, pstate::Pstate};
-use crate::guest::space::System;
+use crate::guest::space::{System, MAX_PAGES};
 use crate::guest::stack;
 use crate::guest::tables::{Tables, Width};
 use crate::made_up::{walk_anything, Host, GUEST_PAGES};
@@ -74,6 +74,21 @@ fn only_readable_normal_ram_is_read() {
     // After the guest's own come a device, uncached memory, a write-only page, what is not RAM, and
     // nothing.
     assert!(!(GUEST_PAGES..GUEST_PAGES + 5).any(is_read));
+}
+
+#[test]
+fn a_cycle_between_two_pages_ends_at_the_limit_of_pages() {
+    let (first, second) = (UPPER + 0x1000, UPPER + 0x2000);
+    let (host, system) = guest(&[(first, second), (second, first)]);
+    let start = Start {
+        pc: UPPER,
+        pstate: EL1,
+        frame_pointer: first,
+        link: UPPER,
+    };
+    let walked = stack::walk(&mut host.space(system), start, &mut [0; 256]);
+    assert_eq!(walked.kernel, MAX_PAGES as usize);
+    assert_eq!(walked.end, PMI_END_UNREADABLE);
 }
 
 #[test]
