@@ -4,7 +4,7 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import debian
@@ -15,28 +15,33 @@ GCC = ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-")
 CLANG = ("ARCH=arm64", "LLVM=-19")
 #: Name, then the compiler and the fragments in qemu/; a later fragment overrides an earlier one.
 RECIPES = {
-    "virt": (GCC, ["virt"]),
+    "virt": (GCC, ["virt", "mitigations"]),
     "debug": (CLANG, ["virt", "debug"]),
 }
 #: After a recipe's name: the same kernel, with the module built as if the kernel had no Rust.
 STAND_IN = "-stand-in"
-NAMES = (*RECIPES, *(name + STAND_IN for name in RECIPES))
+#: `virt`, booted with KPTI and the BHB mitigation on.
+MITIGATED = "virt-mitigated"
+NAMES = (*RECIPES, *(name + STAND_IN for name in RECIPES), MITIGATED)
 
 
 @dataclass(frozen=True)
 class Kernel:
     """A bootable kernel, and what a module for it is built against."""
 
+    #: Kernels that differ only in their command lines have one name.
     name: str
     release: str
     image: Path
     #: The value of KDIR.
     build: Path
     make_flags: tuple[str, ...]
-    #: Whether arm-pmu has our patch.
+    #: Whether it has our patches.
     patched: bool
     #: Modules that the guest loads, in order, to reach its root.
     boot_modules: tuple[Path, ...] = ()
+    #: For its command line.
+    append: str = ""
 
 
 def patched_source() -> Path:
@@ -74,18 +79,23 @@ def _configure(make: list[str | Path], folder: Path, wanted: dict[str, str]) -> 
 
 def build(name: str) -> Kernel:
     """Returns one of NAMES, building it on first use."""
+    if name == MITIGATED:
+        return replace(build("virt"), append="kpti=1")
     recipe, runtime = name.removesuffix(STAND_IN), "stand-in" if STAND_IN in name else "native"
-    flags, fragments = RECIPES[recipe]
+    compiler, fragments = RECIPES[recipe]
     wanted = _options("".join((CHECKOUT / f"qemu/{f}.config").read_text() for f in fragments))
     source = patched_source()
 
     def compile_kernel(folder: Path) -> None:
-        make: list[str | Path] = ["make", "-C", source, f"O={folder}", *flags, JOBS]
+        make: list[str | Path] = ["make", "-C", source, f"O={folder}", *compiler, JOBS]
         with locked(CACHE / "kernel-build"):
             _configure(make, folder, wanted)
             step(f"building the {recipe} kernel", [*make, "Image", "modules"], folder / "build.log")
 
-    folder = cached(f"kernel-{recipe}", [str(source), repr(wanted), *flags], compile_kernel)
+    folder = cached(f"kernel-{recipe}", [str(source), repr(wanted), *compiler], compile_kernel)
     release = (folder / "include/config/kernel.release").read_text().strip()
     image = folder / "arch/arm64/boot/Image"
-    return Kernel(name, release, image, folder, (*flags, f"RUNTIME={runtime}"), patched=True)
+    flags = (*compiler, f"RUNTIME={runtime}")
+    return Kernel(
+        name, release, image, folder, flags, patched=True, append="kpti=0 mitigations=off"
+    )

@@ -78,7 +78,8 @@ def _linux(image: Path, initramfs: Path, append: str) -> list[str]:
 
 def _arguments(boot: Boot, job: Path) -> list[str]:
     booted, machine = get_kernel(boot.kernel), boot.machine
-    image, initramfs, append = booted.image, guest_root.initramfs(booted), boot.append
+    image, initramfs = booted.image, guest_root.initramfs(booted)
+    append = f"{booted.append} {boot.append}"
     if booted.patched and machine.kind == "spi":
         append = f"arm_pmu.share_irq=1 {append}"
     folders = {"usr": guest_root.debian_root() / "usr", "job": job}
@@ -97,7 +98,8 @@ def _arguments(boot: Boot, job: Path) -> list[str]:
             *TERMINAL,
         ]
         (job / "start-guest").write_text(f"exec {shlex.join(guest)}\n")
-        image, initramfs, append = get_kernel("virt").image, cloud_host.initramfs(), ""
+        host = get_kernel("virt")
+        image, initramfs, append = host.image, cloud_host.initramfs(), host.append
         folders["host"] = cloud_host.root() / "usr"
 
     return [
