@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lab import products
 from lab.cache import say
-from recordings import MAGIC, SAMPLES, TOTALS, chunk, chunks, line
+from recordings import MAGIC, PACKED_SAMPLES, TOTALS, chunk, chunks, line
 from reports import SQL, applications, on_board
 from support import run_guest
 
@@ -37,7 +37,7 @@ def repeat(source, target, times):
             if kind == TOTALS:
                 samples = json.loads(payload)["samples"] * times
                 payload = line({"overflows": samples, "samples": samples})
-            out.writelines([chunk(kind, payload)] * (times if kind == SAMPLES else 1))
+            out.writelines([chunk(kind, payload)] * (times if kind == PACKED_SAMPLES else 1))
     return samples
 
 

@@ -10,6 +10,7 @@ mod error;
 mod kernel;
 mod metadata;
 mod off_cpu;
+mod packed;
 mod reader;
 pub mod series;
 mod sideband;

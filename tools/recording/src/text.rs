@@ -133,7 +133,13 @@ pub struct BuildId(pub Vec<u8>);
 
 impl fmt::Display for BuildId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        // Four bytes at a time, since each exec has several of these written.
+        self.0.chunks(4).try_for_each(|bytes| {
+            let word = bytes
+                .iter()
+                .fold(0, |word, &byte| (word << 8) | u32::from(byte));
+            write!(f, "{word:0digits$x}", digits = 2 * bytes.len())
+        })
     }
 }
 

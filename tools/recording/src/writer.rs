@@ -5,15 +5,15 @@
 use std::io::{self, ErrorKind, IoSlice, Write};
 
 use serde::Serialize;
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::chunk::{self, FileHeader, Header};
-use crate::{Binary, KernelSymbols, Metadata, Records, Sideband, Totals};
+use crate::{packed, Binary, KernelSymbols, Metadata, Sideband, Totals};
 
 /// Sideband is held back until samples need it, or until there is this much.
 const SIDEBAND_CHUNK: usize = 1 << 16;
-/// A reader holds a chunk of samples whole, to check it, so a larger batch is split.
-const SAMPLES_CHUNK: usize = 4 << 20;
+/// A larger batch is split, so that it stays in the cache from packing to writing.
+const SAMPLES_CHUNK_WORDS: usize = 5 * packed::LARGEST;
 
 /// Takes what a live session produces. Mappings and names arrive before the samples that need
 /// them; only command lines, cgroups, functions and the symbols of a new module can be late.
@@ -36,6 +36,8 @@ pub trait Sink {
 pub struct Writer<W> {
     output: W,
     sideband: Vec<u8>,
+    /// Where samples are packed.
+    room: Vec<u64>,
     written: u64,
     /// A chunk after a torn one would turn an incomplete file into a corrupt one.
     torn: bool,
@@ -47,6 +49,8 @@ impl<W: Write> Writer<W> {
         let mut writer = Self {
             output,
             sideband: Vec::new(),
+            // Not zeroes, so that its pages are there before sampling begins.
+            room: vec![1; SAMPLES_CHUNK_WORDS],
             written: 0,
             torn: false,
         };
@@ -104,10 +108,17 @@ impl<W: Write> Writer<W> {
     }
 }
 
+/// Apart from the writer, so that it is compiled once, and as this crate is: for speed.
+#[inline(never)]
+fn append_line(lines: &mut Vec<u8>, record: &Sideband) -> io::Result<()> {
+    serde_json::to_writer(&mut *lines, record)?;
+    lines.push(b'\n');
+    Ok(())
+}
+
 impl<W: Write> Sink for Writer<W> {
     fn sideband(&mut self, record: &Sideband) -> io::Result<()> {
-        serde_json::to_writer(&mut self.sideband, record)?;
-        self.sideband.push(b'\n');
+        append_line(&mut self.sideband, record)?;
         if self.sideband.len() >= SIDEBAND_CHUNK {
             self.flush()?;
         }
@@ -124,28 +135,23 @@ impl<W: Write> Sink for Writer<W> {
 
     fn samples(&mut self, slices: [&[u8]; 2]) -> io::Result<()> {
         self.flush()?;
-        if slices[0].len() + slices[1].len() <= SAMPLES_CHUNK {
-            return self.chunk(chunk::SAMPLES, slices);
-        }
-        for mut rest in slices {
-            while !rest.is_empty() {
-                let piece;
-                (piece, rest) = split_records(rest);
-                self.chunk(chunk::SAMPLES, [piece, &[]])?;
-            }
-        }
-        Ok(())
+        let mut room = std::mem::take(&mut self.room);
+        let written = slices
+            .into_iter()
+            .filter(|bytes| !bytes.is_empty())
+            .try_for_each(|bytes| {
+                // Records that are not whole, aligned words come from no ring, and stay as they are.
+                let Ok(mut records) = <[u64]>::ref_from_bytes(bytes) else {
+                    return self.chunk(chunk::SAMPLES, [bytes, &[]]);
+                };
+                while !records.is_empty() {
+                    let (read, length) = packed::pack(records, &mut room);
+                    self.chunk(chunk::PACKED_SAMPLES, [room[..length].as_bytes(), &[]])?;
+                    records = &records[read..];
+                }
+                Ok(())
+            });
+        self.room = room;
+        written
     }
-}
-
-/// Splits after the first record that ends beyond [`SAMPLES_CHUNK`].
-fn split_records(bytes: &[u8]) -> (&[u8], &[u8]) {
-    let mut records = Records::new(bytes);
-    while let Some(Ok(_)) = records.next() {
-        let length = bytes.len() - records.rest().len();
-        if length >= SAMPLES_CHUNK {
-            return bytes.split_at(length);
-        }
-    }
-    (bytes, &[])
 }

@@ -130,6 +130,15 @@ fn recording() -> Vec<u8> {
     bytes
 }
 
+/// Where the payload of the last chunk of samples is.
+fn last_samples(bytes: &[u8]) -> std::ops::Range<usize> {
+    let field = |at: usize| u32::read_from(&bytes[at..]).unwrap() as usize;
+    let next = |&at: &usize| Some(at + 16 + field(at + 4)).filter(|&at| at < bytes.len());
+    let chunks = std::iter::successors(Some(16), next);
+    let at = chunks.filter(|&at| field(at) == 7).last().unwrap();
+    at + 16..at + 16 + field(at + 4)
+}
+
 fn raw_stream(records: &[Vec<u8>]) -> Vec<u8> {
     let mut config = pmi_config {
         nr_events: 1,
@@ -298,13 +307,8 @@ fn damage_never_panics_and_never_alters_the_sideband() {
 fn a_missing_sample_or_a_second_recording_is_corruption() {
     let mut bytes = recording();
     assert!(matches!(read(&bytes.repeat(2)), Err(Error::Corrupt { .. })));
-    let last = sample(0, 5, 0);
-    let at = bytes
-        .windows(last.len())
-        .position(|window| window == last)
-        .unwrap();
-    // Its chunk holds a loss too.
-    bytes.drain(at - lost(0, 2).len() - 16..at + last.len());
+    let payload = last_samples(&bytes);
+    bytes.drain(payload.start - 16..payload.end);
     let error = read(&bytes).unwrap_err().to_string();
     assert!(
         error.ends_with("it should have 3 samples, but has 2"),
@@ -391,11 +395,11 @@ fn sequence_numbers_wrap_and_carry_over_from_an_earlier_file() {
 
 #[test]
 fn every_flipped_bit_in_a_sample_is_found_before_the_sample_is_used() {
-    let (original, last) = (recording(), sample(0, 5, 0));
-    let start = original.windows(last.len()).position(|bytes| bytes == last);
-    for bit in 0..last.len() * 8 {
+    let original = recording();
+    let payload = last_samples(&original);
+    for bit in 0..payload.len() * 8 {
         let (mut bytes, mut pcs) = (original.clone(), Vec::new());
-        bytes[start.unwrap() + bit / 8] ^= 1 << (bit % 8);
+        bytes[payload.start + bit / 8] ^= 1 << (bit % 8);
         let outcome = open(&bytes)
             .unwrap()
             .samples(|_| {}, |sample| pcs.push(sample.pc));

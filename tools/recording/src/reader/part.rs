@@ -12,7 +12,7 @@ use zerocopy::FromBytes;
 use super::input::{Input, BLOCK};
 use super::item::{Item, Summary};
 use crate::chunk::{self, FileHeader, Header, HEADER_SIZE, MAX_HELD_LENGTH};
-use crate::{Binary, Error, KernelSymbols, Metadata, Result, Sideband, Tally, Totals};
+use crate::{packed, Binary, Error, KernelSymbols, Metadata, Result, Sideband, Tally, Totals};
 
 /// What a pass over the file visits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub(super) struct Part {
     checks_samples: bool,
     /// Where passes start.
     body: u64,
+    /// The records of the last packed chunk.
+    unpacked: Vec<u8>,
     tally: Tally,
     totals: Option<Totals>,
     complete: bool,
@@ -75,6 +77,7 @@ impl Part {
             raw,
             checks_samples: version >= 2,
             body,
+            unpacked: Vec::new(),
             tally,
             totals: None,
             complete: false,
@@ -158,6 +161,11 @@ impl Part {
                         hold(&mut self.input, header)?;
                     }
                     self.records(end, progress, visit)?
+                }
+                (chunk::PACKED_SAMPLES, Pass::Samples | Pass::Everything) => {
+                    let is_whole = self.packed(header, visit)?;
+                    progress(self.input.offset());
+                    is_whole
                 }
                 (chunk::TOTALS, _) => {
                     if let Some(payload) = payload(&mut self.input, header)? {
@@ -246,6 +254,28 @@ impl Part {
         Ok(())
     }
 
+    /// Visits a chunk of packed samples, and says whether the input had all of it. Where it does
+    /// not, its whole records go unchecked.
+    fn packed<E: From<Error>>(
+        &mut self,
+        header: Header,
+        visit: &mut impl FnMut(Item) -> std::result::Result<(), E>,
+    ) -> std::result::Result<bool, E> {
+        let (offset, is_whole) = (self.input.offset(), hold(&mut self.input, header)?);
+        let length = header.length().min(self.input.available().len());
+        self.unpacked.clear();
+        let is_sound = packed::unpack(self.input.take(length), &mut self.unpacked);
+        for record in Records::new(&self.unpacked) {
+            let record = record.map_err(|error| Error::corrupt(offset, error))?;
+            show(&record, offset, &self.metadata, visit)?;
+            self.tally.add(&record);
+        }
+        if is_whole && !is_sound {
+            return Err(Error::corrupt(offset, "packed samples end inside a record").into());
+        }
+        Ok(is_whole)
+    }
+
     /// Decodes the device's records up to the offset `end`, and says whether the input reached it.
     fn records<E: From<Error>>(
         &mut self,
@@ -270,14 +300,7 @@ impl Part {
                     Some(Err(DecodeError::Truncated)) if !is_last => break,
                     Some(Err(error)) => return Err(Error::corrupt(at, error).into()),
                 };
-                match &record {
-                    Record::Sample(sample) if sample.event >= self.metadata.events.len() => {
-                        return Err(Error::corrupt(at, "a sample is of an unknown event").into());
-                    }
-                    Record::Sample(sample) => visit(Item::Sample(sample))?,
-                    Record::Lost(lost) => visit(Item::Lost(*lost))?,
-                    _ => {}
-                }
+                show(&record, at, &self.metadata, visit)?;
                 self.tally.add(&record);
                 if self.raw {
                     // Totals that records follow are those of a stream that was started again.
@@ -295,6 +318,24 @@ impl Part {
                 return Ok(is_last);
             }
         }
+    }
+}
+
+/// Visits `record`, which is at `offset`, if it is a sample or a loss.
+#[inline(always)]
+fn show<E: From<Error>>(
+    record: &Record,
+    offset: u64,
+    metadata: &Metadata,
+    visit: &mut impl FnMut(Item) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    match record {
+        Record::Sample(sample) if sample.event >= metadata.events.len() => {
+            Err(Error::corrupt(offset, "a sample is of an unknown event").into())
+        }
+        Record::Sample(sample) => visit(Item::Sample(sample)),
+        Record::Lost(lost) => visit(Item::Lost(*lost)),
+        _ => Ok(()),
     }
 }
 

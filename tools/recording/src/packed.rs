@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Packs the device's records for the file, and gives them back byte for byte.
+//!
+//! A sample mostly repeats the one before it, so only two words are always written: a [`Lead`],
+//! and the PC.
+
+use std::mem::offset_of;
+
+use pmi_client::abi::{self, pmi_header, pmi_sample};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+/// A `pmi_sample`, as its six words.
+type Words = [u64; 6];
+const HEADER: usize = offset_of!(pmi_sample, header) / 8;
+const TIME: usize = offset_of!(pmi_sample, time) / 8;
+const PC: usize = offset_of!(pmi_sample, pc) / 8;
+const IDS: usize = offset_of!(pmi_sample, pid) / 8;
+/// The period, and above it the sequence number.
+const PERIOD: usize = offset_of!(pmi_sample, period) / 8;
+/// The cgroup and the VMID, and above them the skid.
+const PLACE: usize = offset_of!(pmi_sample, cgroup) / 8;
+const SKID_SHIFT: u32 = 48;
+const NEXT_IN_SEQUENCE: u64 = 1 << 32;
+
+const SAMPLE: usize = size_of::<Words>();
+/// The most words that one record can take.
+pub(crate) const LARGEST: usize = 1 + (1 << 16) / 8;
+/// So many samples are checked at once.
+const RUN: usize = 8;
+
+/// From the lowest bit: 32 bits of nanoseconds since the sample before, 16 of skid, and a bit for
+/// each word that is not as [`Lead::expand`] has it, and follows.
+#[derive(Clone, Copy)]
+struct Lead(u64);
+
+impl Lead {
+    /// A record follows as it is.
+    const VERBATIM: u64 = 1 << 63;
+    const DIFFERS_SHIFT: usize = 48;
+
+    #[inline(always)]
+    fn of(sample: &Words, last: &Words) -> Self {
+        Self(u64::from(sample[TIME].wrapping_sub(last[TIME]) as u32) | (skid(sample) << 32))
+    }
+
+    /// The sample, if it is the next after `last`, and has the same period before its skid.
+    #[inline(always)]
+    fn expand(self, pc: u64, last: &Words) -> Words {
+        let (mut sample, own_skid) = (*last, (self.0 >> 32) & 0xffff);
+        sample[TIME] = last[TIME].wrapping_add(self.0 & 0xffff_ffff);
+        sample[PC] = pc;
+        sample[PERIOD] = (unskidded(last).wrapping_add(NEXT_IN_SEQUENCE)).wrapping_add(own_skid);
+        sample[PLACE] = (last[PLACE] << 16 >> 16) | (own_skid << SKID_SHIFT);
+        sample
+    }
+}
+
+#[inline(always)]
+fn skid(sample: &Words) -> u64 {
+    sample[PLACE] >> SKID_SHIFT
+}
+
+#[inline(always)]
+fn unskidded(sample: &Words) -> u64 {
+    sample[PERIOD].wrapping_sub(skid(sample))
+}
+
+fn size_in(header: u64) -> usize {
+    usize::from(header as u16)
+}
+
+/// Packs whole records from the start of `records`, while `room` has [`LARGEST`] words left. Returns
+/// the words that it read and wrote. Whatever is no record is kept as it is, for a reader to refuse.
+pub(crate) fn pack(records: &[u64], room: &mut [u64]) -> (usize, usize) {
+    let (mut read, mut written, mut last) = (0, 0, Words::new_zeroed());
+    let mut repeats = 0;
+    while read < records.len() && room.len() - written >= LARGEST {
+        let (rest, room) = (&records[read..], &mut room[written..]);
+        // Where samples keep changing, a run is not worth trying.
+        let (from, to) = match repeats {
+            RUN.. => pack_runs(rest, room, &mut last),
+            _ => pack_one(rest, room, &mut last),
+        };
+        repeats = if (from, to) == (last.len(), 2) {
+            repeats + 1
+        } else {
+            0
+        };
+        (read, written) = (read + from, written + to);
+    }
+    (read, written)
+}
+
+/// Packs runs of samples that need only two words. Like `last`, they have no details. At high rates
+/// nearly all are such, and this loop is much of the recorder's cost.
+#[inline(never)]
+fn pack_runs(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
+    let (runs, _) = <[[Words; RUN]]>::ref_from_prefix(records.as_bytes()).unwrap_or_default();
+    let (mut count, first) = (0, *last);
+    let (mut time, mut period) = (first[TIME], unskidded(&first));
+    let unskidded_place = first[PLACE] << 16 >> 16;
+    for (run, room) in runs.iter().zip(room.chunks_exact_mut(2 * RUN)) {
+        let (mut whole, mut place, mut high) = (0, 0, 0);
+        for (sample, room) in run.iter().zip(room.chunks_exact_mut(2)) {
+            let later = sample[TIME].wrapping_sub(std::mem::replace(&mut time, sample[TIME]));
+            let step = unskidded(sample).wrapping_sub(period);
+            // The skid alone, if the place is the same.
+            let skid = sample[PLACE] ^ unskidded_place;
+            period = unskidded(sample);
+            whole |= (sample[HEADER] ^ first[HEADER]) | (sample[IDS] ^ first[IDS]);
+            whole |= step ^ NEXT_IN_SEQUENCE;
+            place |= skid;
+            high |= later;
+            room.copy_from_slice(&[later | (skid >> 16), sample[PC]]);
+        }
+        if whole | (place << 16) | (high >> 32) != 0 {
+            break;
+        }
+        count += 1;
+    }
+    *last = runs[..count].last().map_or(first, |run| run[RUN - 1]);
+    (count * RUN * first.len(), count * RUN * 2)
+}
+
+#[inline(always)]
+fn pack_one(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
+    let header: pmi_header = zerocopy::transmute!(records[0]);
+    let record = match records.get(..usize::from(header.size) / 8) {
+        Some(record) if !record.is_empty() && header.size % 8 == 0 => record,
+        _ => &records[..1],
+    };
+    let is_sample = u32::from(header.kind) == abi::PMI_RECORD_SAMPLE;
+    let (written, rest) = match record.split_first_chunk() {
+        Some((sample, details)) if is_sample => {
+            let mut lead = Lead::of(sample, last);
+            let (expected, front) = (lead.expand(sample[PC], last), &mut room[..8]);
+            let mut written = 2;
+            for word in [HEADER, TIME, IDS, PERIOD, PLACE] {
+                if sample[word] != expected[word] {
+                    (front[written % 8], written) = (sample[word], written + 1);
+                    lead.0 |= 1 << (Lead::DIFFERS_SHIFT + word);
+                }
+            }
+            (front[0], front[1], *last) = (lead.0, sample[PC], *sample);
+            (written, details)
+        }
+        _ => {
+            room[0] = Lead::VERBATIM;
+            (1, record)
+        }
+    };
+    if !rest.is_empty() {
+        room[written..][..rest.len()].copy_from_slice(rest);
+    }
+    (record.len(), written + rest.len())
+}
+
+/// Appends the records in `packed` to `records`. Returns whether they end where `packed` does.
+pub(crate) fn unpack(mut packed: &[u8], records: &mut Vec<u8>) -> bool {
+    let mut last = Words::new_zeroed();
+    while let Some(rest) = unpack_one(packed, records, &mut last) {
+        packed = rest;
+    }
+    packed.is_empty()
+}
+
+#[inline(always)]
+fn unpack_one<'a>(packed: &'a [u8], records: &mut Vec<u8>, last: &mut Words) -> Option<&'a [u8]> {
+    let (lead, rest) = u64::read_from_prefix(packed).ok()?;
+    let (second, mut after) = u64::read_from_prefix(rest).ok()?;
+    if lead == Lead::VERBATIM {
+        let size = Some(size_in(second)).filter(|&size| size != 0)?;
+        let (record, rest) = rest.split_at_checked(size)?;
+        records.extend_from_slice(record);
+        return Some(rest);
+    }
+    let (mut sample, mut differs) = (Lead(lead).expand(second, last), lead >> Lead::DIFFERS_SHIFT);
+    while differs != 0 {
+        let word = sample.get_mut(differs.trailing_zeros() as usize)?;
+        (*word, after) = u64::read_from_prefix(after).ok()?;
+        differs &= differs - 1;
+    }
+    let (details, rest) = after.split_at_checked(size_in(sample[HEADER]).checked_sub(SAMPLE)?)?;
+    records.extend_from_slice(sample.as_bytes());
+    if !details.is_empty() {
+        records.extend_from_slice(details);
+    }
+    *last = sample;
+    Some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Samples in which each field changes now and then, between other records.
+    fn records(seed: u64, change_in: u32) -> Vec<u8> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut bytes, mut sample) = (Vec::new(), pmi_sample::default());
+        sample.sequence = u32::MAX - 100;
+        let mut period = 1000;
+        for _ in 0..20_000 {
+            let mut rarely = |old: u32| match random.u32(..change_in) {
+                0 => random.u32(..),
+                _ => old,
+            };
+            (sample.pid, sample.tid) = (rarely(sample.pid), rarely(sample.tid));
+            sample.sequence = rarely(sample.sequence.wrapping_add(1));
+            (sample.cgroup, sample.vmid) = (rarely(sample.cgroup), rarely(sample.vmid.into()) as _);
+            sample.header.mode = rarely(sample.header.mode.into()) as u8;
+            sample.header.kind = rarely(abi::PMI_RECORD_SAMPLE) as u8;
+            period = rarely(period);
+            let (details, leap) = (8 * (rarely(0) as usize % 20), u64::from(rarely(0)) << 32);
+            sample.header.size = (SAMPLE + details) as u16;
+            sample.time = sample.time.wrapping_add(leap + random.u64(..1 << 32));
+            (sample.pc, sample.skid) = (random.u64(..), random.u16(..));
+            sample.period = period.wrapping_add(sample.skid.into());
+            bytes.extend(sample.as_bytes());
+            bytes.extend((0..details).map(|_| random.u8(..)));
+        }
+        bytes
+    }
+
+    fn chunks(bytes: &[u8]) -> Vec<Vec<u8>> {
+        let mut records = <[u64]>::ref_from_bytes(bytes).unwrap();
+        let (mut room, mut chunks) = (vec![0; 3 * LARGEST], Vec::new());
+        while !records.is_empty() {
+            let (read, written) = pack(records, &mut room);
+            chunks.push(room[..written].as_bytes().to_vec());
+            records = &records[read..];
+        }
+        chunks
+    }
+
+    #[test]
+    fn records_come_back_byte_for_byte() {
+        for (seed, change_in) in [(1, 1), (2, 3), (3, 40), (4, 5000)] {
+            let (given, mut back) = (records(seed, change_in), Vec::new());
+            assert!(chunks(&given).iter().all(|chunk| unpack(chunk, &mut back)));
+            assert!(back == given, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_sample_like_the_last_takes_sixteen_bytes() {
+        let size: usize = chunks(&records(1, u32::MAX)).iter().map(Vec::len).sum();
+        assert_eq!(size / 20_000, 16);
+    }
+
+    #[test]
+    fn a_cut_chunk_gives_its_whole_records() {
+        let given = records(5, 10);
+        let (chunk, mut ends) = (&chunks(&given)[0], 0);
+        for length in 0..2000 {
+            let mut back = Vec::new();
+            let is_whole = unpack(&chunk[..length], &mut back);
+            assert!(given.starts_with(&back));
+            assert_eq!(is_whole, length == 0 || back.len() > ends);
+            ends = back.len();
+        }
+    }
+}
