@@ -138,8 +138,13 @@ impl Kallsyms {
     }
 }
 
+/// A module's names can be any bytes, and must not cost the others theirs.
+fn text_of(path: &str) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
 fn modules() -> Modules {
-    let text = fs::read_to_string("/proc/modules").unwrap_or_default();
+    let text = text_of("/proc/modules");
     let live = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
         [name, _, _, _, "Live", address, ..] => Some((name.into(), address.into())),
         _ => None,
@@ -148,7 +153,7 @@ fn modules() -> Modules {
 }
 
 fn read_tables() -> Vec<Table> {
-    let mut tables = split(fs::read_to_string("/proc/kallsyms").unwrap_or_default());
+    let mut tables = split(text_of("/proc/kallsyms"));
     for Table { head, .. } in &mut tables {
         head.build_id = build_id::of_notes(&match &head.module {
             None => "/sys/kernel/notes".into(),
