@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmi_samples.o
-pmi_shims := $(addprefix src/sys/,shim.o guest.o misc.o polling.o perf/shim.o perf/restart.o)
+pmi_shims := $(addprefix src/sys/,shim.o early.o guest.o misc.o polling.o perf/shim.o perf/restart.o)
 pmi_samples-y := $(pmi_shims)
 # Before Linux 5.18 the kernel was C89, and until 6.5 it warned of late declarations.
 ccflags-y := -I$(obj) $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11) \

@@ -33,6 +33,7 @@ pub const PMI_DEFAULT_CHAIN_DEPTH: u32 = 256;
 pub const PMI_DELIVERY_SHARED: u32 = 1;
 pub const PMI_DELIVERY_CHAINED: u32 = 2;
 pub const PMI_DELIVERY_PERF: u32 = 3;
+pub const PMI_DELIVERY_ENTRY: u32 = 4;
 pub const PMI_INFO_EL2: u32 = 1;
 pub const PMI_INFO_VHE: u32 = 2;
 pub const PMI_INFO_PKVM: u32 = 4;
@@ -43,6 +44,12 @@ pub const PMI_CPU_PMU: u32 = 2;
 pub const PMI_CPU_INTERRUPT: u32 = 4;
 pub const PMI_CPU_PPI: u32 = 8;
 pub const PMI_CPU_NMI: u32 = 16;
+pub const PMI_ENTRY_NONE: u32 = 0;
+pub const PMI_ENTRY_VECTOR: u32 = 1;
+pub const PMI_ENTRY_HANDLER: u32 = 2;
+pub const PMI_ENTRY_EDGE: u32 = 3;
+pub const PMI_ENTRY_NOHZ_FULL: u32 = 4;
+pub const PMI_ENTRY_ECHOES: u32 = 5;
 pub const PMI_EVENT_EXCLUDE_USER: u32 = 1;
 pub const PMI_EVENT_EXCLUDE_KERNEL: u32 = 2;
 pub const PMI_EVENT_EXCLUDE_HOST: u32 = 4;
@@ -56,6 +63,7 @@ pub const PMI_CONFIG_SPLIT_GUESTS: u32 = 16;
 pub const PMI_CONFIG_CHAINS: u32 = 32;
 pub const PMI_CONFIG_USER_STACKS: u32 = 64;
 pub const PMI_CONFIG_GUESTS: u32 = 128;
+pub const PMI_CONFIG_PATIENT: u32 = 256;
 pub const PMI_SOURCE_OVERFLOW: u32 = 0;
 pub const PMI_SOURCE_PCSR: u32 = 1;
 pub const PMI_STATE_NEW: u32 = 0;
@@ -150,6 +158,19 @@ pub struct pmi_cpu_info {
     pub id_aa64dfr0: u64,
     pub id_aa64dfr1: u64,
     pub id_aa64pfr0: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    pmi_client,
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
+pub struct pmi_entry {
+    pub size: u32,
+    pub cpu: u32,
+    pub path: u32,
+    pub reserved: u32,
+    pub overflows: u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
@@ -410,3 +431,4 @@ pub const PMI_IOC_SET_PERIOD: u32 = (PMI_IOC_TYPE << 8) | 0x45;
 pub const PMI_IOC_STATS: u32 = (PMI_IOC_TYPE << 8) | 0x46;
 pub const PMI_IOC_REFUSAL: u32 = (PMI_IOC_TYPE << 8) | 0x47;
 pub const PMI_IOC_AMU: u32 = (PMI_IOC_TYPE << 8) | 0x48;
+pub const PMI_IOC_ENTRY: u32 = (PMI_IOC_TYPE << 8) | 0x49;

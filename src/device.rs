@@ -135,6 +135,7 @@ impl Operations for Device {
         match request {
             PMI_IOC_INFO => exchange(argument, |_| Ok(info::of_module(&self.driver))),
             PMI_IOC_CPU_INFO => exchange(argument, |asked: pmi_cpu_info| info::of_cpu(asked.cpu)),
+            PMI_IOC_ENTRY => exchange(argument, |asked: pmi_entry| info::of_entry(asked.cpu)),
             PMI_IOC_CONFIGURE => {
                 let (request, config) = Request::read(argument)?;
                 self.configure(&config, |full| request.answer(*full))

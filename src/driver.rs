@@ -39,7 +39,7 @@ impl Driver {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let given = sys::parameters::given();
         let method = parameters::delivery(given.delivery).map_err(|_| {
-            pr_err!("delivery= must be auto, shared, chained or perf\n");
+            pr_err!("delivery= must be auto, shared, chained, entry or perf\n");
             EINVAL
         })?;
         let default_request =

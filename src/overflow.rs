@@ -20,6 +20,7 @@ use crate::{
     stream::{buffer::CpuBuffer, plan::Plan, source::Source},
     sys::hotplug::Hotplug,
 };
+pub(crate) use delivery::entry::status as entry_status;
 use delivery::Delivery;
 use kernel::{prelude::*, sync::Arc};
 use source::OverflowSource;

@@ -15,6 +15,7 @@ pub(crate) enum Method {
     Shared = PMI_DELIVERY_SHARED,
     Chained = PMI_DELIVERY_CHAINED,
     Perf = PMI_DELIVERY_PERF,
+    Entry = PMI_DELIVERY_ENTRY,
 }
 
 impl Method {
@@ -23,6 +24,7 @@ impl Method {
             Self::Shared => "shared",
             Self::Chained => "chained",
             Self::Perf => "perf",
+            Self::Entry => "entry",
         }
     }
 }
@@ -34,7 +36,7 @@ fn text(bytes: &[u8]) -> Result<&str, Invalid> {
 /// `delivery=`. `None` means `auto`.
 pub(crate) fn delivery(given: &[u8]) -> Result<Option<Method>, Invalid> {
     let given = text(given)?;
-    let mut methods = [Method::Shared, Method::Chained, Method::Perf].into_iter();
+    let mut methods = [Method::Shared, Method::Chained, Method::Perf, Method::Entry].into_iter();
     match methods.find(|method| given.eq_ignore_ascii_case(method.name())) {
         None if !given.eq_ignore_ascii_case("auto") => Err(Invalid),
         method => Ok(method),

@@ -139,7 +139,10 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
 
         let fill = self.head.wrapping_sub(tail);
         let (outcome, until_wake) = if fill < self.wake_size {
-            (Appended::Stored, self.wake_size - fill - 1)
+            (
+                Appended::Stored,
+                self.wake_size.wrapping_sub(fill).wrapping_sub(1),
+            )
         } else {
             (Appended::Filling, self.wake_size)
         };

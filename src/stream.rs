@@ -24,7 +24,12 @@ use kernel::{
 };
 use plan::Plan;
 use quota::Claim;
-use source::{Refused, Source};
+use source::{Audit, Refused, Source};
+
+/// With the timer's slack, a reader still wakes within the promised 100 ms.
+const TICK_MS: u32 = 40;
+/// For a patient reader, while the audits find nothing to do.
+const SLOWEST_TICK_MS: u32 = 640;
 
 /// A state, and how many changes led to it, so that each stop can be told from the last.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +49,7 @@ struct Control {
     source: KBox<dyn Source>,
     /// Why the last start failed.
     refusal: pmi_refusal,
+    tick_ms: u32,
 }
 
 #[pin_data]
@@ -68,7 +74,7 @@ impl Stream {
     ) -> Result<Ticker<Self>> {
         let refusal = pmi_refusal::default();
         Ticker::new(try_pin_init!(Self {
-            control <- new_mutex!(Control { source, refusal }),
+            control <- new_mutex!(Control { source, refusal, tick_ms: TICK_MS }),
             phase: AtomicU32::new(PMI_STATE_CONFIGURED),
             plan,
             buffers,
@@ -101,7 +107,8 @@ impl Stream {
         }
         control.refusal = pmi_refusal::default();
         this.enter(PMI_STATE_RUNNING, control);
-        this.wind();
+        control.tick_ms = TICK_MS;
+        this.wind(TICK_MS);
         Ok(())
     }
 
@@ -160,20 +167,24 @@ impl Stream {
 }
 
 impl Tick for Stream {
-    /// With the timer's slack, a reader still wakes within the promised 100 ms.
-    const MILLISECONDS: u32 = 40;
-
-    fn tick(&self) -> bool {
-        self.buffers.iter().for_each(|buffer| buffer.mark_overdue());
+    fn tick(&self) -> Option<u32> {
+        let is_patient = self.plan.config.has(PMI_CONFIG_PATIENT);
+        if !is_patient {
+            self.buffers.iter().for_each(|buffer| buffer.mark_overdue());
+        }
         if self.wants_reader() {
             self.plan.opener.bell.ring();
         }
         let Some(mut control) = self.control.try_lock() else {
-            return true;
+            return Some(TICK_MS);
         };
-        if self.is_running() && !control.source.audit() {
-            self.stop_locked(&mut control);
+        match self.is_running().then(|| control.source.audit())? {
+            Audit::Over => self.stop_locked(&mut control),
+            Audit::Settled if is_patient => {
+                control.tick_ms = SLOWEST_TICK_MS.min(2 * control.tick_ms)
+            }
+            _ => control.tick_ms = TICK_MS,
         }
-        self.is_running()
+        self.is_running().then_some(control.tick_ms)
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod bell;
 mod c;
 pub(crate) mod cgroup;
 pub(crate) mod cpu;
+pub(crate) mod early;
 pub(crate) mod errno;
 mod field;
 pub(crate) mod guest;

@@ -43,15 +43,17 @@ def parameters(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def can_share_the_line(options):
-    return options.get("kernel", "virt") in kernel.NAMES and options.get("machine") in (
-        None,
-        DELIVERIES["shared"],
-    )
+def obstacle(delivery, options):
+    """Why `delivery` cannot load with `options`, if it cannot."""
+    if delivery in ("shared", "entry") and options.get("kernel", "virt") not in kernel.NAMES:
+        return f"delivery={delivery} needs our patch"
+    if delivery == "shared" and options.get("machine") not in (None, DELIVERIES["shared"]):
+        return "sharing the line needs an SPI for each core"
+    return None
 
 
 def is_repeated(item, platform):
-    if parameters(item).get("delivery") == "shared" and not can_share_the_line(platform.options):
+    if obstacle(parameters(item).get("delivery"), platform.options):
         return False
     return WHOLE_SUITE not in platform.extended or not item.get_closest_marker("extended")
 
@@ -99,8 +101,8 @@ def guest(platform, tmp_path_factory):
 @pytest.fixture(scope="module", params=DELIVERIES)
 def delivery(request, platform):
     """Options for `guest` that load the module with each delivery in turn."""
-    if request.param == "shared" and not can_share_the_line(platform):
-        pytest.skip("sharing the line needs our patch, and an SPI for each core")
+    if reason := obstacle(request.param, platform):
+        pytest.skip(reason)
     wiring = platform.get("machine", DELIVERIES[request.param])
     return {"load": f"delivery={request.param}", "machine": wiring}
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 WHOLE_SUITE = "*"
 #: These choose their kernel, so on another one they would only do the same again.
 OWN_KERNEL = (
+    "entry",
     "install",
     "native_build",
     "stock",
@@ -44,7 +45,7 @@ CLOUD_SKIPS = {
 }
 
 NO_NMI = "Debian's kernels lack CONFIG_ARM64_PSEUDO_NMI"
-#: What all of Debian's kernels lack. So does the `shared` delivery, which conftest.py leaves out.
+#: What all of Debian's kernels lack. conftest.py leaves out the deliveries that need our patches.
 DEBIAN_SKIPS = {
     "doctor::a_partitioned_ppi_is_an_nmi[nmi]": NO_NMI,
     "doctor::that_board_shares_its_interrupts": "Debian's kernels lack our patch",
@@ -73,6 +74,7 @@ PLATFORMS = {
         },
     ),
     "slow_timer": Platform({"timer_hz": 19_200_000}, ("share",), ("periods",)),
+    "mitigated": Platform({"kernel": "virt-mitigated"}, (), ("share", "periods", "guests")),
     "debian-6.1": debian("debian-6.1"),
     "debian-6.12": debian("debian-6.12"),
 }

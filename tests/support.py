@@ -14,7 +14,7 @@ from lab.cache import CHECKOUT
 from lab.machine import Machine, default_smp
 
 #: The machine on which each delivery can load.
-DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi"}
+DELIVERIES = {"shared": "spi", "chained": "ppi", "perf": "ppi", "entry": "ppi"}
 PSEUDO_NMI = "irqchip.gicv3_pseudo_nmi=1"
 #: A core with pointer authentication and 64-bit event counters.
 RECENT_CPU = "max,pauth-impdef=on,sve=off,sme=off"

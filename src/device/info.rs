@@ -7,6 +7,7 @@ use crate::{
     amu,
     arch::sysreg,
     driver::Driver,
+    overflow,
     sys::{cpu, kvm, perf, pmu::Wiring},
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
@@ -35,6 +36,19 @@ pub(super) fn of_module(driver: &Driver) -> pmi_info {
         page_size: PAGE_SIZE as u32,
         nr_streams: driver.streams.used() as u32,
     }
+}
+
+pub(super) fn of_entry(cpu: u32) -> Result<pmi_entry> {
+    if cpu >= kernel::cpu::nr_cpu_ids() {
+        return Err(EINVAL);
+    }
+    let (path, overflows) = overflow::entry_status(cpu);
+    Ok(pmi_entry {
+        cpu,
+        path,
+        overflows,
+        ..Default::default()
+    })
 }
 
 pub(super) fn of_cpu(cpu: u32) -> Result<pmi_cpu_info> {

@@ -2,19 +2,22 @@
 
 //! How an overflow reaches the sampler.
 //!
-//! The three deliveries are one mechanism. Every counter has perf's overflow callback, which is
-//! all that `perf` needs. `shared` and `chained` add a handler that gets to the counter first.
+//! The deliveries are one mechanism. Every counter has perf's overflow callback, which is
+//! all that `perf` needs. `shared` and `chained` add a handler that gets to the counter first,
+//! and `entry` adds a hook that comes before even that.
 
 pub(super) mod callback;
 mod chained;
 mod direct;
 mod dispatch;
+mod echo;
+pub(super) mod entry;
 mod shared;
 
 use crate::{
     parameters::Method,
     stream::config::CpuSet,
-    sys::{cpu, errno, hook::Hooks, perf, pmu::Wiring, shared_line::SharedLine},
+    sys::{cpu, early, errno, hook::Hooks, perf, pmu::Wiring, shared_line::SharedLine},
 };
 use kernel::prelude::*;
 
@@ -27,11 +30,23 @@ impl<E: Into<Error>> From<E> for Unavailable {
     }
 }
 
+/// Explains a failure to hook.
+fn taken(error: Error) -> Unavailable {
+    if error == EBUSY {
+        return Unavailable(
+            EBUSY,
+            "another module has hooked the interrupt; use delivery=perf",
+        );
+    }
+    error.into()
+}
+
 /// The delivery in force. Dropping it takes our handlers off the lines, and must come after every
 /// counter is released.
 pub(crate) enum Delivery {
     Shared(KVec<SharedLine>),
     Chained(#[expect(dead_code, reason = "held for its `Drop`")] Hooks),
+    Entry(#[expect(dead_code, reason = "held for its `Drop`")] entry::Entry),
     Perf,
 }
 
@@ -59,13 +74,12 @@ impl Delivery {
                 Some(why) => Err(Unavailable(errno::not_supported(), why)),
                 None => Ok(Self::Shared(shared::request(wiring)?)),
             },
-            Method::Chained => match chained::install(wiring) {
-                Err(error) if error == EBUSY => Err(Unavailable(
-                    EBUSY,
-                    "arm-pmu's handler is already replaced; use delivery=perf",
-                )),
-                hooks => Ok(Self::Chained(hooks?)),
-            },
+            Method::Chained => Ok(Self::Chained(chained::install(wiring).map_err(taken)?)),
+            Method::Entry if early::CPUS == 0 => Err(Unavailable(
+                errno::not_supported(),
+                "this kernel lacks CONFIG_ARM64_EARLY_IRQ, from qemu/patches; use delivery=chained",
+            )),
+            Method::Entry => Ok(Self::Entry(entry::install(wiring).map_err(taken)?)),
         }
     }
 
@@ -73,6 +87,7 @@ impl Delivery {
         match self {
             Self::Shared(_) => Method::Shared,
             Self::Chained(_) => Method::Chained,
+            Self::Entry(_) => Method::Entry,
             Self::Perf => Method::Perf,
         }
     }

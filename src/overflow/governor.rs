@@ -23,7 +23,10 @@ const MAX_GROWTH: u64 = 16 * ONE;
 /// This many crowded overflows in a row are a livelock, and not just code that masks interrupts.
 const LIVELOCK: u32 = 8;
 /// While a period may be far too short, a review comes after this many overflows at the latest.
-pub(crate) const BURST: u64 = 32;
+const BURST: u64 = 32;
+/// And after this many, while reviews are more than a millisecond apart. Above so many overflows a
+/// millisecond, that would save nothing.
+const CALM_BURST: u64 = 64;
 /// So many overflows show an event's rate well enough to move the period all the way.
 const EVIDENCE: u64 = 16;
 /// A rate in hertz would lock onto a program that a timer drives. So one period in this many is
@@ -44,6 +47,8 @@ pub(crate) struct Interval {
     pub(crate) sharers: u32,
 }
 
+// The period comes first, beside what else the plain path reads.
+#[repr(C)]
 pub(crate) struct Governor {
     period: u32,
     rate: Rate,
@@ -58,6 +63,8 @@ pub(crate) struct Governor {
     jitter: Jitter,
     /// Whether the last review could not confirm that the period is affordable.
     is_in_doubt: bool,
+    /// Whether the last review found little to change.
+    is_calm: bool,
     streak: Streak,
     /// The overflows since the last shift, and whether that was after the last review.
     unshifted: u64,
@@ -109,6 +116,7 @@ impl Governor {
             share,
             jitter: Jitter::new(jitter),
             is_in_doubt: true,
+            is_calm: false,
             streak: Streak::default(),
             unshifted: 0,
             has_shifted: false,
@@ -125,19 +133,39 @@ impl Governor {
         self.period > self.wanted
     }
 
-    /// Whether every period until the next review is simply [`Self::period`].
-    pub(crate) fn is_steady(&self) -> bool {
-        !self.jitter.is_on()
+    /// The least that [`Self::varied_period`] can be until the next review.
+    pub(crate) fn shortest_period(&self) -> u32 {
+        let jitter = if self.jitter.is_on() {
+            self.period / 4
+        } else {
+            0
+        };
+        self.period.wrapping_sub(jitter)
     }
 
-    /// Whether a [`BURST`] of overflows calls for a review, however short the time since the last.
-    pub(crate) fn is_watchful(&self) -> bool {
-        matches!(self.rate, Rate::Hertz(_)) || (self.share < 100 && self.is_in_doubt)
+    /// Whether the next review can wait for longer than a millisecond.
+    pub(crate) fn is_calm(&self) -> bool {
+        self.is_calm
+    }
+
+    /// How many overflows call for a review, however short the time since the last. `is_relaxed`
+    /// says that time alone would bring none for more than a millisecond.
+    pub(crate) fn burst(&self, is_relaxed: bool) -> Option<u64> {
+        if matches!(self.rate, Rate::Hertz(_)) || (self.share < 100 && self.is_in_doubt) {
+            return Some(BURST);
+        }
+        is_relaxed.then_some(CALM_BURST)
+    }
+
+    /// The period, with any jitter.
+    #[inline(always)]
+    pub(crate) fn varied_period(&mut self) -> u32 {
+        self.jitter.vary(self.period)
     }
 
     pub(crate) fn next_period(&mut self) -> u32 {
         if self.unshifted < SHIFT_EVERY {
-            return self.jitter.vary(self.period);
+            return self.varied_period();
         }
         (self.unshifted, self.has_shifted) = (0, true);
         scaled(self.period, ONE + SHIFT)
@@ -195,17 +223,21 @@ impl Governor {
     }
 
     pub(crate) fn review(&mut self, last: &Interval) {
-        if let Rate::Hertz(hertz) = self.rate {
-            self.follow_rate(hertz, last);
-        }
+        let is_near = match self.rate {
+            Rate::Hertz(hertz) => self.follow_rate(hertz, last).abs_diff(ONE) < ONE / 8,
+            Rate::Period(_) => true,
+        };
         if self.share < 100 {
             self.keep_share(last);
         }
         self.guard = self.guard.saturating_sub(self.guard.div_ceil(16));
         self.settle();
+        let is_sparse = last.overflows.saturating_mul(1_000_000) / CALM_BURST < last.ns;
+        self.is_calm = is_near && is_sparse && self.affordable.max(self.guard) < self.wanted / 2;
     }
 
-    fn follow_rate(&mut self, hertz: u32, last: &Interval) {
+    /// Returns how the rate compared with the wanted one.
+    fn follow_rate(&mut self, hertz: u32, last: &Interval) -> u64 {
         self.unshifted = self.unshifted.saturating_add(last.overflows);
         // Making up for a shift would undo it.
         let shift =
@@ -218,7 +250,7 @@ impl Governor {
         // Time asleep looks like a rare event, and tasks that take turns may overflow in quick
         // succession by chance. So a broken interval counts only if it shows a clear excess.
         if !last.unbroken && (ratio < 2 * ONE || last.overflows < EVIDENCE / 2) {
-            return;
+            return ratio;
         }
         // Move part of the way on little evidence. A period that followed each turn of a program
         // would put the events of one phase into the samples of the next.
@@ -228,8 +260,9 @@ impl Governor {
             _ => EVIDENCE,
         };
         let rest = ONE.wrapping_mul(EVIDENCE.wrapping_sub(weight));
-        let ratio = ratio.wrapping_mul(weight).wrapping_add(rest) / EVIDENCE;
-        self.wanted = scaled(self.period, ratio);
+        let step = ratio.wrapping_mul(weight).wrapping_add(rest) / EVIDENCE;
+        self.wanted = scaled(self.period, step);
+        ratio
     }
 
     fn keep_share(&mut self, last: &Interval) {

@@ -11,13 +11,14 @@ mod extension;
 mod pace;
 pub(super) mod period;
 mod place;
+mod plain;
 mod stack;
 pub(super) mod twin;
 mod window;
 
 use super::{
     gauge::Gauges,
-    governor::{cost::Speed, phase::Phases, BURST},
+    governor::{cost::Speed, phase::Phases},
 };
 use crate::{
     abi::*,
@@ -39,9 +40,11 @@ use crate::{
 };
 use extension::Written;
 use kernel::{prelude::*, sync::Arc};
-use pace::{Pace, Shortcut};
+use pace::Pace;
 use period::{Overflow, Reload};
 use place::Place;
+use plain::{Parts, Translated};
+pub(super) use plain::{Plain, Way};
 use window::Window;
 
 /// Serves any overflow, and reloads the counter. `count` is its total, which ends with the `skid`.
@@ -61,15 +64,18 @@ pub(super) fn serve(ours: &mut Overflowed<'_, Sampler>, count: u64, skid: u32) {
 }
 
 /// One stream's sampling on one CPU.
+// What the plain path reads comes first, and in pairs.
+#[repr(C)]
 pub(crate) struct Sampler {
-    emitter: Emitter,
-    clock: Clock,
     paces: KBox<[Pace; MAX_EVENTS]>,
+    clock: Clock,
+    emitter: Emitter,
     /// What serves this CPU's line.
     pub(super) method: Method,
     speed: Speed,
     phases: Arc<[Phases; MAX_EVENTS]>,
     window: Window,
+    translated: Translated,
     /// Where a record with details is put together.
     scratch: Scratch,
 }
@@ -82,7 +88,7 @@ impl Sampler {
         gauges: &Arc<Gauges>,
         phases: &Arc<[Phases; MAX_EVENTS]>,
     ) -> Result<Self> {
-        let pace = |index| Pace::new(&emitter, index, &speed, gauges);
+        let pace = |index| Pace::new(&emitter, index, method, &speed, gauges);
         Ok(Self {
             clock: Clock::new(sysreg::ticks_per_second()),
             paces: KBox::init(pin_init::init_array_from_fn(pace), GFP_KERNEL)?,
@@ -90,6 +96,7 @@ impl Sampler {
             speed,
             phases: phases.clone(),
             window: Window::default(),
+            translated: Translated::default(),
             scratch: Scratch::new(emitter.plan.config.sample_words())?,
             emitter,
         })
@@ -105,65 +112,17 @@ impl Sampler {
         self.emitter.accounts().relayed.add(served);
     }
 
-    /// Serves the usual overflow, and returns the next period: 64-bit host code, a whole weight,
-    /// room in the ring, and nothing to decide. Otherwise it changes nothing.
-    ///
-    /// It serves a stream without details, or with `CHAIN`, one that has only chains.
+    /// The short ways, for an overflow of event `index`.
     #[inline(always)]
-    pub(super) fn plain<const CHAIN: bool>(
-        &mut self,
-        index: usize,
-        event: &Loaded<'_>,
-        weight: u32,
-        skid: u32,
-        at: &Interrupted<'_>,
-    ) -> Option<u32> {
-        let pace = &mut self.paces[index % MAX_EVENTS];
-        let pstate = at.registers.pstate();
-        let shortcut: &Shortcut = if pstate.is_user() && !pstate.is_aarch32() {
-            &pace.user
-        } else if pstate.is_user() || kvm::has_vcpu_loaded(at) || at.is_idle() {
-            return None;
-        } else {
-            &pace.kernel
-        };
-        let span = if CHAIN {
-            shortcut.chain_span
-        } else {
-            shortcut.span
-        };
-        let began = Timer::Virtual.ticks();
-        let time = self.clock.within(began, span)?;
-        if event.note() != pace.plain_note || skid > pace.plain_skid {
-            return None;
+    pub(super) fn plain(&mut self, index: usize) -> Parts<'_> {
+        Parts {
+            index,
+            pace: &mut self.paces[index % MAX_EVENTS],
+            clock: &self.clock,
+            emitter: &mut self.emitter,
+            scratch: &mut self.scratch,
+            translated: &self.translated,
         }
-        let sample = |header, sequence| Sample {
-            header,
-            time,
-            pc: at.registers.pc(),
-            ids: at.ids(),
-            period: weight,
-            sequence,
-            cgroup: cgroup::id_of(at),
-            vmid: 0,
-            skid: skid as u16,
-        };
-        if !CHAIN {
-            let sample = |sequence| sample(shortcut.header, sequence);
-            let is_emitted = self.emitter.try_emit(index, sample);
-            return is_emitted.then(|| pace.governor.period());
-        }
-
-        let record = self.scratch.words();
-        let (front, room) = record.split_first_chunk_mut()?;
-        let chain = extension::host_chain(room, self.emitter.plan.config.stack_depth, at);
-        let header = shortcut.header.grown(chain.words).with_flags(chain.flags);
-        *front = sample(header, self.emitter.next_sequence()).words();
-        let record = record.get(..header.size() as usize / 8)?;
-        self.emitter.try_emit_record(index, record).then_some(())?;
-        let ticks = Timer::Virtual.ticks_in_order().wrapping_sub(began);
-        pace.spent_on_details(chain.words, self.clock.duration(ticks));
-        Some(pace.governor.period())
     }
 
     /// Serves any overflow of event `index`.
@@ -192,7 +151,7 @@ impl Sampler {
         let config = &self.emitter.plan.config;
         let (window, cgroup) = (config.window, self.emitter.plan.cgroup.as_ref());
 
-        let mut opens_window = false;
+        let (mut opens_window, mut record_words) = (false, SAMPLE_WORDS);
         let carry = if cgroup.is_some_and(|only| !only.holds(at)) {
             detail::take_counts(event, config, &mut []);
             self.emitter.filter();
@@ -209,11 +168,12 @@ impl Sampler {
             let Written { words, flags } = self.add_details(index, event, &overflow, &place, at);
             let header = Header::new(PMI_RECORD_SAMPLE, self.emitter.buffer.cpu, SAMPLE_WORDS);
             let header = header.grown(words).with_event(index).with_flags(flags);
+            record_words = record_words.wrapping_add(words);
             self.record(index, header, time, sequence, &overflow, &place, at)
         };
 
         self.paces[index].count(&self.emitter, &overflow, &place, at);
-        self.review(time, has_new_anchor, event, at);
+        self.review(time, has_new_anchor, record_words, event, at);
         let (period, flags) = if opens_window {
             self.window = Window::open(&place, overflow.weight, at);
             detail::zero_counts(event, &self.emitter.plan.config);
@@ -226,20 +186,33 @@ impl Sampler {
         Reload::new(period, flags, carry)
     }
 
-    /// The time, and whether a millisecond has passed since this last said so.
+    /// The time, and whether it took a new anchor.
     fn time(&mut self, timer: Timer) -> (u64, bool) {
         match self.clock.at(timer.ticks()) {
             Some(time) => (time, false),
             None => {
                 let (ns, ticks) = (time::monotonic_ns(), timer.ticks_in_order());
-                (self.clock.anchor(ns, ticks), true)
+                // Another task may have one of those ids by now.
+                self.translated = Translated::default();
+                let config = &self.emitter.plan.config;
+                let paces = self.paces.get(..config.sampled()).unwrap_or(&[]);
+                let is_calm = config.has(PMI_CONFIG_PATIENT) && paces.iter().all(Pace::is_calm);
+                (self.clock.anchor(ns, ticks, is_calm), true)
             }
         }
     }
 
-    /// Lets each governor review, with a new anchor or after a burst of overflows.
-    fn review(&mut self, time: u64, is_due: bool, event: &Loaded<'_>, at: &Interrupted<'_>) {
-        let sampled = self.emitter.plan.config.sampled();
+    /// Lets each governor review, with a new anchor or after a burst of overflows. The last record
+    /// had `words`.
+    fn review(
+        &mut self,
+        time: u64,
+        is_due: bool,
+        words: usize,
+        event: &Loaded<'_>,
+        at: &Interrupted<'_>,
+    ) {
+        let (sampled, is_relaxed) = (self.emitter.plan.config.sampled(), self.clock.is_relaxed());
         for pace in self.paces.iter_mut().take(sampled) {
             pace.catch_up(&self.emitter);
             if is_due || pace.has_had_burst() {
@@ -247,8 +220,8 @@ impl Sampler {
                 pace.update_shortcuts(self.clock.span());
             }
             // The plain path counts nothing that could end a burst, but it does check for room.
-            if pace.governor.is_watchful() {
-                self.emitter.limit_room(BURST as usize);
+            if let Some(left) = pace.begin_burst(is_relaxed) {
+                self.emitter.limit_room(words.wrapping_mul(left as usize));
             }
         }
     }
@@ -299,14 +272,18 @@ impl Sampler {
         at: &Interrupted<'_>,
     ) -> u64 {
         let period = u32::try_from(overflow.weight).unwrap_or(u32::MAX);
-        let namespace = self.emitter.plan.opener.namespace.as_ref();
+        let mut ids = at.ids();
+        if let Some(namespace) = &self.emitter.plan.opener.namespace {
+            ids = namespace.ids(at);
+            self.translated.remember(at.ids(), ids);
+        }
         let sample = Sample {
             header: header
                 .with_mode(place.mode as u32)
                 .with_flags(place.flags | overflow.flags & !PMI_SAMPLE_WINDOW),
             time,
             pc: place.pc,
-            ids: namespace.map_or_else(|| at.ids(), |inner| inner.ids(at)),
+            ids,
             period,
             sequence,
             cgroup: cgroup::id_of(at),

@@ -18,7 +18,7 @@ use crate::{
         buffer::CpuBuffer,
         plan::Plan,
         rate::Rate,
-        source::{Refused, Source},
+        source::{Audit, Refused, Source},
     },
     sys::hotplug::Hotplug,
 };
@@ -81,8 +81,10 @@ impl Source for OverflowSource {
         }
     }
 
-    fn audit(&mut self) -> bool {
-        self.target.as_mut().is_some_and(|target| target.audit())
+    fn audit(&mut self) -> Audit {
+        self.target
+            .as_mut()
+            .map_or(Audit::Over, |target| target.audit())
     }
 
     fn set_rate(&mut self, index: usize, rate: Rate) {

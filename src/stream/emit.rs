@@ -11,10 +11,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    ring::{
-        record::{Sample, SAMPLE_WORDS},
-        Appended, Writer,
-    },
+    ring::{record::Sample, Appended, Writer},
     sys::{memory::RingMemory, time},
 };
 use kernel::sync::Arc;
@@ -96,9 +93,9 @@ impl Emitter {
         fits
     }
 
-    /// Has [`Self::try_emit`] take at most `samples` more, until the next [`Self::emit`].
-    pub(crate) fn limit_room(&mut self, samples: usize) {
-        self.ring.limit_room(samples.wrapping_mul(SAMPLE_WORDS));
+    /// Has [`Self::try_emit`] take at most `words` more, until the next [`Self::emit`].
+    pub(crate) fn limit_room(&mut self, words: usize) {
+        self.ring.limit_room(words);
     }
 }
 

@@ -14,13 +14,23 @@ pub(crate) trait Source: Send {
     /// Gives the hardware back. Every record is in its ring when this returns.
     fn stop(&mut self);
 
-    /// Looks after a running source, some 25 times a second. Returns whether more samples can come.
-    fn audit(&mut self) -> bool {
-        true
+    /// Looks after a running source, up to 25 times a second.
+    fn audit(&mut self) -> Audit {
+        Audit::Settled
     }
 
     /// Tells the source that the plan has a new `rate` for event `index`.
     fn set_rate(&mut self, _index: usize, _rate: Rate) {}
+}
+
+/// What an audit found, from the least to the most pressing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Audit {
+    /// The next one can wait.
+    Settled,
+    Watchful,
+    /// No more samples can come.
+    Over,
 }
 
 /// Why a start failed.

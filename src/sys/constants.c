@@ -28,6 +28,7 @@
 
 static void __used constants(void)
 {
+	FIELD(PMI_EVENT_ID, perf_event, id);
 	FIELD(PMI_EVENT_STATE, perf_event, state);
 	FIELD(PMI_EVENT_PMU, perf_event, pmu);
 	FIELD(PMI_EVENT_ENABLED, perf_event, total_time_enabled);
@@ -148,7 +149,8 @@ static void __used constants(void)
 	CONSTANT(PMI_TYPE_RAW, PERF_TYPE_RAW);
 	CONSTANT(PMI_REAL_TIME_LIMIT, MAX_RT_PRIO);
 	CONSTANT(PMI_STATE_ACTIVE, PERF_EVENT_STATE_ACTIVE);
-	/* Zero on a kernel without our patch. */
+	/* These are zero on a kernel without our patches. */
+	CONSTANT(PMI_EARLY_CPUS, IS_ENABLED(CONFIG_ARM64_EARLY_IRQ) * NR_CPUS);
 #ifdef ARMPMU_EVT_FOREIGN
 	CONSTANT(PMI_EVT_FOREIGN, ARMPMU_EVT_FOREIGN);
 #else

@@ -42,6 +42,12 @@ pub(crate) fn speed() -> u32 {
     unsafe { c::pmi_cpu_speed(this()) }
 }
 
+/// Whether an exception from a program goes through KPTI or the BHB mitigation.
+pub(crate) fn has_entry_mitigations() -> bool {
+    // SAFETY: The CPU features are final before any module loads.
+    unsafe { c::pmi_has_entry_mitigations() }
+}
+
 /// `per_cpu_ptr`.
 ///
 /// # Safety

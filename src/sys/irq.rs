@@ -29,6 +29,7 @@ pub(crate) struct Line {
     pub(crate) hwirq: u32,
     pub(crate) is_ppi: bool,
     pub(crate) is_nmi: bool,
+    pub(crate) is_level: bool,
     /// Whether arm-pmu lets another handler on it.
     pub(crate) is_shared: bool,
     /// The address of the [`Handler`] that the kernel calls in arm-pmu's name.
@@ -54,6 +55,7 @@ impl Line {
             irq,
             hwirq: line.hwirq,
             is_ppi: line.ppi,
+            is_level: line.level,
             // arm-pmu takes an NMI whenever it can have one.
             is_nmi: line.nmi_capable && !is_shared,
             is_shared,

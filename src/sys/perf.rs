@@ -6,12 +6,14 @@
 //! a token, [`InHandler`] or [`Called`]. Borrowing the token is the only way to the [`Loaded`]
 //! event, to what it interrupted, and to this CPU's part of the counter's [`PerCpu`] state.
 
+mod bookmark;
 mod counter;
 mod event;
 mod handler;
 mod loaded;
 mod per_cpu;
 
+pub(super) use bookmark::Bookmark;
 pub(crate) use counter::{check_privilege, find_pmu, Attached, Counter, Request, Scope, Where};
 pub(crate) use event::{Callback, Progress, RawEvent, RawRegisters, RawSample};
 pub(crate) use handler::{Called, InHandler, Overflowed};

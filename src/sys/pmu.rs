@@ -155,6 +155,12 @@ impl Wiring {
         self.pmu
     }
 
+    /// That CPU's events.
+    pub(super) fn table(&self) -> Table {
+        // SAFETY: A CPU that the PMU has is a possible one.
+        Table(unsafe { cpu::per_cpu(self.pmu.get(&HW_EVENTS), self.cpu) })
+    }
+
     pub(crate) fn line(&self) -> &Line {
         &self.line
     }
@@ -162,7 +168,7 @@ impl Wiring {
 
 /// Which event is on each counter of one CPU.
 #[derive(Clone, Copy)]
-pub(super) struct Table(*mut c::pmu_hw_events);
+pub(super) struct Table(pub(super) *mut c::pmu_hw_events);
 
 impl Table {
     /// A bit for each counter in use.

@@ -34,7 +34,7 @@
 
 char *pmi_param_delivery = "auto";
 module_param_named(delivery, pmi_param_delivery, charp, 0444);
-MODULE_PARM_DESC(delivery, "How overflows reach the sampler: auto, shared, chained or perf");
+MODULE_PARM_DESC(delivery, "How overflows reach the sampler: auto, shared, chained, entry or perf");
 
 char *pmi_param_event = "cycles";
 module_param_named(event, pmi_param_event, charp, 0444);
@@ -72,6 +72,7 @@ struct pmi_line pmi_pmu_line(u32 irq, u32 cpu)
 	desc = irq_data_to_desc(data);
 	line.hwirq = irqd_to_hwirq(data);
 	line.ppi = desc->status_use_accessors & IRQ_PER_CPU_DEVID;
+	line.level = irqd_get_trigger_type(data) & IRQ_TYPE_LEVEL_MASK;
 	line.nmi_capable = irq_data_get_irq_chip(data)->flags & IRQCHIP_SUPPORTS_NMI;
 
 	/* A partitioned PPI has one action for each cluster. */
@@ -147,6 +148,15 @@ u32 pmi_cpu_speed(u32 cpu)
 #else
 	return SCHED_CAPACITY_SCALE;
 #endif
+}
+
+bool pmi_has_entry_mitigations(void)
+{
+#ifdef CONFIG_MITIGATE_SPECTRE_BRANCH_HISTORY
+	if (cpus_have_cap(ARM64_SPECTRE_BHB) && !cpu_mitigations_off())
+		return true;
+#endif
+	return arm64_kernel_unmapped_at_el0();
 }
 
 u64 pmi_idle_ns(u32 cpu)

@@ -66,6 +66,8 @@ typedef void (*pmi_callback)(struct perf_event *, struct perf_sample_data *, str
 
 typedef void (*pmi_function)(void *);
 
+typedef bool (*pmi_early_function)(struct pt_regs *, void *);
+
 /* A counter, and the copies that children inherited */
 struct pmi_family {
 	u32 members;	/* those that are still attached to a task or a CPU */
@@ -76,6 +78,7 @@ struct pmi_line {
 	struct irqaction *action;
 	u32 hwirq;
 	bool ppi;
+	bool level;
 	bool nmi_capable;
 };
 
@@ -134,6 +137,10 @@ bool pmi_pmu_has_cpu(struct arm_pmu *pmu, u32 cpu);
 u64 pmi_pmu_indexes(struct arm_pmu *pmu);
 struct pmi_line pmi_pmu_line(u32 irq, u32 cpu);
 int pmi_share_line(u32 irq, irqreturn_t (*handler)(int, void *), void *cookie);
+int pmi_early_request(u32 cpu, pmi_early_function from_user, pmi_early_function from_kernel,
+		      void *data);
+void pmi_early_free(u32 cpu);
+bool pmi_early_uses_vector(void);
 struct pmi_hypervisor pmi_hypervisor(void);
 int pmi_may_sample(void);
 
@@ -142,6 +149,7 @@ void pmi_cpus_unlock(void);
 bool pmi_cpu_present(u32 cpu);
 bool pmi_cpu_online(u32 cpu);
 u32 pmi_cpu_speed(u32 cpu);
+bool pmi_has_entry_mitigations(void);
 u64 pmi_idle_ns(u32 cpu);
 void pmi_interrupt_cpu(u32 cpu, pmi_function function, void *argument);
 void pmi_visit_cpu(u32 cpu, pmi_function function, void *argument, u32 milliseconds);

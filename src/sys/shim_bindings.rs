@@ -33,6 +33,9 @@ pub type pmi_callback = ::core::option::Option<
     unsafe extern "C" fn(arg1: *mut perf_event, arg2: *mut perf_sample_data, arg3: *mut pt_regs),
 >;
 pub type pmi_function = ::core::option::Option<unsafe extern "C" fn(arg1: *mut ffi::c_void)>;
+pub type pmi_early_function = ::core::option::Option<
+    unsafe extern "C" fn(arg1: *mut pt_regs, arg2: *mut ffi::c_void) -> bool,
+>;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct pmi_family {
@@ -45,6 +48,7 @@ pub struct pmi_line {
     pub action: *mut irqaction,
     pub hwirq: u32,
     pub ppi: bool,
+    pub level: bool,
     pub nmi_capable: bool,
 }
 #[repr(C)]
@@ -192,6 +196,14 @@ unsafe extern "C" {
         >,
         cookie: *mut ffi::c_void,
     ) -> ffi::c_int;
+    pub fn pmi_early_request(
+        cpu: u32,
+        from_user: pmi_early_function,
+        from_kernel: pmi_early_function,
+        data: *mut ffi::c_void,
+    ) -> ffi::c_int;
+    pub fn pmi_early_free(cpu: u32);
+    pub fn pmi_early_uses_vector() -> bool;
     pub fn pmi_hypervisor() -> pmi_hypervisor;
     pub fn pmi_may_sample() -> ffi::c_int;
     pub fn pmi_cpus_lock();
@@ -199,6 +211,7 @@ unsafe extern "C" {
     pub fn pmi_cpu_present(cpu: u32) -> bool;
     pub fn pmi_cpu_online(cpu: u32) -> bool;
     pub fn pmi_cpu_speed(cpu: u32) -> u32;
+    pub fn pmi_has_entry_mitigations() -> bool;
     pub fn pmi_idle_ns(cpu: u32) -> u64;
     pub fn pmi_interrupt_cpu(cpu: u32, function: pmi_function, argument: *mut ffi::c_void);
     pub fn pmi_visit_cpu(

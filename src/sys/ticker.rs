@@ -8,10 +8,8 @@ use kernel::{prelude::*, types::Opaque};
 
 /// Something that wants a regular call.
 pub(crate) trait Tick: Send + Sync {
-    const MILLISECONDS: u32;
-
-    /// Returns whether it wants another.
-    fn tick(&self) -> bool;
+    /// Returns the milliseconds until the next, if it wants one.
+    fn tick(&self) -> Option<u32>;
 }
 
 #[repr(C)]
@@ -47,10 +45,10 @@ impl<T: Tick> Ticker<T> {
         .map(Self)
     }
 
-    /// Starts the ticks, unless one is already waiting.
-    pub(crate) fn wind(&self) {
+    /// Has a tick come in `milliseconds`, unless one is already waiting.
+    pub(crate) fn wind(&self, milliseconds: u32) {
         // SAFETY: The work is initialised.
-        unsafe { c::pmi_work_queue(self.0.work.get(), T::MILLISECONDS) }
+        unsafe { c::pmi_work_queue(self.0.work.get(), milliseconds) }
     }
 
     /// # Safety
@@ -59,9 +57,9 @@ impl<T: Tick> Ticker<T> {
     unsafe extern "C" fn run(work: *mut c::work_struct) {
         // SAFETY: `work` is at the start of `Parts`, and `drop` waits for this call.
         let parts = unsafe { &*work.cast::<Parts<T>>() };
-        if parts.target.tick() {
+        if let Some(milliseconds) = parts.target.tick() {
             // SAFETY: The work is initialised, and cancelling it also covers this requeueing.
-            unsafe { c::pmi_work_queue(parts.work.get(), T::MILLISECONDS) }
+            unsafe { c::pmi_work_queue(parts.work.get(), milliseconds) }
         }
     }
 }

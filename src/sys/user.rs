@@ -41,7 +41,7 @@ wire!(
     pmi_stats,
     pmi_refusal
 );
-wire!(pmi_stream, pmi_totals, pmi_amu, pmi_amu_cpu);
+wire!(pmi_stream, pmi_totals, pmi_amu, pmi_amu_cpu, pmi_entry);
 
 /// The argument of an ioctl: a `T` that starts with its size, which a newer caller may exceed.
 pub(crate) struct Request<T>(UserPtr, PhantomData<T>);

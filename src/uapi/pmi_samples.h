@@ -38,6 +38,7 @@
 #define PMI_DELIVERY_SHARED	1
 #define PMI_DELIVERY_CHAINED	2
 #define PMI_DELIVERY_PERF	3
+#define PMI_DELIVERY_ENTRY	4
 
 /* pmi_info.flags */
 #define PMI_INFO_EL2		0x01	/* the kernel booted at EL2 */
@@ -83,6 +84,22 @@ struct pmi_cpu_info {
 	__u64 id_aa64pfr0;
 };
 
+/* pmi_entry.path: how delivery=entry gets this CPU's plain samples, or why it does not */
+#define PMI_ENTRY_NONE		0	/* another delivery, or no interrupt */
+#define PMI_ENTRY_VECTOR	1	/* from the vector */
+#define PMI_ENTRY_HANDLER	2	/* from the start of the kernel's C handler */
+#define PMI_ENTRY_EDGE		3	/* off: the line is not level-triggered */
+#define PMI_ENTRY_NOHZ_FULL	4	/* off: RCU does not watch this CPU's programs */
+#define PMI_ENTRY_ECHOES	5	/* off: the line dropped late, and interrupts came twice */
+
+struct pmi_entry {
+	__u32 size;
+	__u32 cpu;		/* in */
+	__u32 path;
+	__u32 reserved;
+	__u64 overflows;	/* served in that way since loading; /proc/interrupts lacks them */
+};
+
 /* pmi_event.flags */
 #define PMI_EVENT_EXCLUDE_USER		0x01
 #define PMI_EVENT_EXCLUDE_KERNEL	0x02
@@ -105,6 +122,7 @@ struct pmi_event {
 #define PMI_CONFIG_CHAINS	0x20	/* with PMI_CONFIG_STACKS: give stacks as struct pmi_chain */
 #define PMI_CONFIG_USER_STACKS	0x40	/* with PMI_CONFIG_CHAINS: copy the user's stack, and do not walk it */
 #define PMI_CONFIG_GUESTS	0x80	/* give a guest's sample struct pmi_guest, and any chain */
+#define PMI_CONFIG_PATIENT	0x100	/* wake readers only at wake_size or a stop, and review less often */
 
 /* pmi_config.source */
 #define PMI_SOURCE_OVERFLOW	0
@@ -219,6 +237,7 @@ struct pmi_amu {
 #define PMI_IOC_STATS		_IO(PMI_IOC_TYPE, 0x46)	/* struct pmi_stats */
 #define PMI_IOC_REFUSAL		_IO(PMI_IOC_TYPE, 0x47)	/* struct pmi_refusal */
 #define PMI_IOC_AMU		_IO(PMI_IOC_TYPE, 0x48)	/* struct pmi_amu */
+#define PMI_IOC_ENTRY		_IO(PMI_IOC_TYPE, 0x49)	/* struct pmi_entry */
 
 /* pmi_header.kind. Skip kinds that you do not know. */
 #define PMI_RECORD_PADDING	0	/* fills the ring's end, so that no record wraps */

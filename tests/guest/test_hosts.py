@@ -68,7 +68,7 @@ def test_period_one_everywhere_leaves_a_machine_that_answers(guest, delivery, ov
         assert widened and all(s["period"] > 1 for s in widened)
 
 
-@pytest.mark.parametrize("name", ["chained", "perf"])
+@pytest.mark.parametrize("name", ["chained", "perf", "entry"])
 def test_an_nmi_samples_code_that_masks_interrupts(guest, name):
     script = """
     pmi record -a -e cycles:k -c 10007 -g -- sh -c 'for i in $(seq 100); do loop 1; done'

@@ -85,13 +85,15 @@ def test_the_governor_holds_five_percent(run):
     assert share(run, "five") == approx(5, abs=2)
 
 
-def test_the_governor_holds_a_quarter_by_default_and_says_so(run):
+def test_the_governor_holds_a_quarter_by_default_and_says_so(run, delivery):
     samples = in_loop(run, "default")
     late = samples[len(samples) // 2 :]
     assert all(s["throttled"] and s["period"] > 100 for s in late)
     # The median, because time off the CPU makes one long step, and then room for shorter periods.
     ran = median(now["period"] / (now["time"] - before["time"]) for before, now in pairwise(late))
-    assert 18 < 100 * (1 - ran) < 30
+    # A sample from the vector is charged what the hook costs from C, which is twice as much.
+    least = 9 if delivery["load"] == "delivery=entry" else 18
+    assert least < 100 * (1 - ran) < 30
     assert run.dump("default").summary["throttled"] >= len(late)
 
 

@@ -34,10 +34,14 @@ def ns(run, name):
 
 
 @pytest.mark.parametrize("name", FLAGS)
-def test_the_default_share_is_held(run, name):
+def test_the_default_share_is_held(run, name, delivery):
     share = 100 * (1 - ns(run, "alone") / ns(run, name))
     print(f"{name}: {share:.1f}%")
-    assert share == approx(25, abs=3)
+    if (name, delivery["load"]) == ("user", "delivery=entry"):
+        # These come through the vector, and are charged what the hook costs from C.
+        assert 12 < share < 25
+    else:
+        assert share == approx(25, abs=3)
 
 
 @pytest.mark.parametrize("name", ["six", "six-system"])

@@ -28,6 +28,7 @@ SCRIPT = f"""
     uname -rv >banner
     grep -m1 KernelPageSize /proc/self/smaps >page
     attempt shared insmod /pmi_samples.ko delivery=shared
+    attempt entry insmod /pmi_samples.ko delivery=entry
     dmesg | grep pmi_samples: >log
     for delivery in auto perf; do
         modprobe pmi_samples delivery=$delivery
@@ -70,6 +71,11 @@ def test_the_kernel_is_debians_own(run, kernel):
 def test_a_stock_kernel_refuses_to_share_its_line(run):
     assert run.attempt("shared").status != 0
     assert "lacks the arm-pmu patch" in run.text("log")
+
+
+def test_a_stock_kernel_has_no_early_hook(run):
+    assert run.attempt("entry").status != 0
+    assert "lacks CONFIG_ARM64_EARLY_IRQ" in run.text("log")
 
 
 @either_delivery

@@ -14,12 +14,14 @@ CORE_PANIC = "_RNvNtCs1_4core9panicking18panic_bounds_check"
 
 @pytest.fixture
 def planted(tmp_path):
-    """Assembles a module whose first entry reaches `code`, in another section, by a tail call."""
+    """Assembles a module whose entry `start` reaches `code`, in `section`, by a tail call."""
 
-    def assemble(code):
-        first, *others = overflow_path.ENTRIES
-        entries = f"{first}: b helper\n" + "".join(f"{entry}: ret\n" for entry in others)
-        cold = f'.section .text.unlikely, "ax"\nunreached: blr x9\nhelper: {code}\nret\n'
+    def assemble(code, start="pmi_handler", section=".text.unlikely"):
+        entries = '.section .noinstr.text, "ax"\n' + "".join(
+            f"{entry}: {'b helper' if entry == start else 'ret'}\n"
+            for entry in overflow_path.ENTRIES
+        )
+        cold = f'.section {section}, "ax"\nunreached: blr x9\nhelper: {code}\nret\n'
         passes("aarch64-linux-gnu-as", "-march=armv9-a", "-o", module, input=entries + cold)
         return listing.read(OBJDUMP, module)
 
@@ -50,6 +52,23 @@ def test_a_call_or_tail_call_through_a_register_fails(planted, jump):
 def test_a_panic_fails_wherever_core_is(planted, rest):
     code = planted(f"tbz x0, 1, {CORE_PANIC}{rest}")
     assert overflow_path.way_to_panic(code).endswith(f"-> helper\n  -> {CORE_PANIC}")
+
+
+@pytest.mark.parametrize(
+    "code, section, fault",
+    [
+        ("ldr x0, [x1]", ".noinstr.text", ""),
+        ("bl __asan_report_load8_noabort", ".noinstr.text", ""),
+        ("nop", ".text", "reaches helper, which is outside .noinstr.text"),
+        ("b memcpy", ".noinstr.text", "calls memcpy"),
+        ("bl helper", ".noinstr.text", "has `bl` in helper"),
+        ("ldtr x0, [x1]", ".noinstr.text", "has `ldtr` in helper"),
+        ("paciasp", ".noinstr.text", "has `paciasp` in helper"),
+    ],
+)
+def test_the_early_hook_must_be_a_leaf_that_cannot_fault(planted, code, section, fault):
+    found = overflow_path.way_to_panic(planted(code, "pmi_early_kernel", section))
+    assert found.removeprefix("the early hook ") == fault
 
 
 def test_a_lock_fails_the_labs_proof(planted):

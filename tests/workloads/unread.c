@@ -18,6 +18,7 @@ int main(int argc, char **argv)
 
 	config.cpus[0] = 1;
 	config.ring_size = 32 << 20;
+	config.flags |= PMI_CONFIG_PATIENT;
 	command = argv + 2;
 
 	int fd = started(config);

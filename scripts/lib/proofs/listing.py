@@ -19,6 +19,7 @@ class Instruction:
     operands: str
     #: The function that it names, if it names one.
     target: str
+    section: str = ""
 
 
 #: Each function's code, by its name. Static functions that share a name are taken together.
@@ -44,7 +45,7 @@ def read(objdump: str, module: Path) -> Listing:
         elif found := INSTRUCTION.match(line):
             named = re.search(r"<([^>+-]+)", found[2])
             operands = re.sub(r"[0-9a-f]+ <.*|//.*", "", found[2])
-            code.append(Instruction(found[1], operands, named[1] if named else ""))
+            code.append(Instruction(found[1], operands, named[1] if named else "", section))
     for instruction, symbol, offset in relocated:
         # A relocation names a place in a local function as SECTION+OFFSET.
         before = [name for address, name in starts.get(symbol, []) if address <= offset]

@@ -10,7 +10,10 @@ from collections.abc import Callable
 
 from .listing import Instruction, Listing
 
+EARLY = ("pmi_early_user", "pmi_early_careful", "pmi_early_kernel")
 ENTRIES = (
+    *EARLY,
+    "pmi_entry_handler",
     "pmi_chained_handler",
     "pmi_careful_handler",
     "pmi_handler",
@@ -34,6 +37,10 @@ PANIC = re.compile(r".*4core9panicking|.*rust_begin_unwind|pmi_glue_bug")
 BRANCH = re.compile(r"b|bl|bc?\.\w+|[ct]bn?z")
 THROUGH_REGISTER = re.compile(r"bl?r(a[ab]z?)?")
 INDIRECT = "a function pointer"
+#: The vector leaves a program's key in place, so nothing may be signed either.
+NOT_EARLY = re.compile(r"bl|blr\w*|brk|svc|(ld|st)tr\w*|pac\w+")
+#: With KASAN the kernel calls the hook from C, where its checks are safe.
+SANITIZER = re.compile(r"__(hw)?asan_")
 
 
 def _is_jump_table(name: str, code: list[Instruction], jump: int) -> bool:
@@ -79,9 +86,25 @@ def _way_out(listing: Listing, may_call: Callable[[str], object]) -> str:
     return ""
 
 
+def _early_fault(listing: Listing) -> str:
+    """The early hook may cause no exception: no call, probe, trap, or access to user memory."""
+    names = [*EARLY]
+    for name in names:
+        if not (code := listing.get(name)):
+            return f"the early hook calls {name}"
+        for one in code:
+            if one.section != ".noinstr.text":
+                return f"the early hook reaches {name}, which is outside .noinstr.text"
+            if NOT_EARLY.fullmatch(one.mnemonic) and not SANITIZER.match(one.target):
+                return f"the early hook has `{one.mnemonic}` in {name}"
+        callees = _callees(name, code) - set(names)
+        names += sorted(callee for callee in callees if not SANITIZER.match(callee))
+    return ""
+
+
 def way_to_panic(listing: Listing) -> str:
     """Empty if there is none. Any C function may be called, as a kernel's options add their own."""
-    return _way_out(listing, lambda name: not name.startswith("_R"))
+    return _way_out(listing, lambda name: not name.startswith("_R")) or _early_fault(listing)
 
 
 def way_to_unsafe_call(listing: Listing) -> str:

@@ -4,7 +4,8 @@
 //! that arm-pmu's handler gets to before ours.
 
 use crate::{
-    overflow::sampler::{self, period, Sampler},
+    arch::sysreg::Timer,
+    overflow::sampler::{self, period, Plain, Sampler, Way},
     parameters::Method,
     sys::perf::{Callback, Called, Overflowed, RawEvent, RawRegisters, RawSample},
 };
@@ -18,7 +19,7 @@ pub(super) const RELAYED: Callback<Sampler> = unsafe { Callback::new(on_relayed)
 pub(crate) fn of(method: Method) -> &'static Callback<Sampler> {
     match method {
         Method::Perf => &ALONE,
-        Method::Shared | Method::Chained => &RELAYED,
+        Method::Shared | Method::Chained | Method::Entry => &RELAYED,
     }
 }
 
@@ -58,13 +59,13 @@ unsafe extern "C" fn on_relayed(event: RawEvent, _: RawSample, registers: RawReg
 
 #[inline(always)]
 fn serve(mut called: Called<'_, Sampler>) {
-    if serve_plain::<false>(called.event()).is_none() {
+    if serve_plain(called.event(), Way::Lean).is_none() {
         serve_rest(called);
     }
 }
 
 #[inline(always)]
-fn serve_plain<const CHAIN: bool>(ours: Overflowed<'_, Sampler>) -> Option<()> {
+fn serve_plain(ours: Overflowed<'_, Sampler>, way: Way) -> Option<()> {
     let Overflowed {
         mut event,
         tag,
@@ -83,7 +84,16 @@ fn serve_plain<const CHAIN: bool>(ours: Overflowed<'_, Sampler>) -> Option<()> {
     if weight >> 1 >= period {
         return None;
     }
-    match state?.plain::<CHAIN>(tag, &event, weight as u32, skid, &at)? {
+    let plain = Plain {
+        weight: weight as u32,
+        skid,
+        pc: at.registers.pc(),
+        ticks: Timer::Virtual.ticks(),
+    };
+    match state?
+        .plain(tag)
+        .serve(way, &mut event, plain, &at, |_| ())?
+    {
         next if u64::from(next) == period => event.set_count(0),
         next => event.load(next, 0),
     }
@@ -93,7 +103,7 @@ fn serve_plain<const CHAIN: bool>(ours: Overflowed<'_, Sampler>) -> Option<()> {
 /// Apart from [`serve_plain`], so that the usual sample needs no stack frame.
 #[inline(never)]
 fn serve_rest(mut called: Called<'_, Sampler>) {
-    if serve_plain::<true>(called.event()).is_some() {
+    if serve_plain(called.event(), Way::Rich).is_some() {
         return;
     }
     let mut ours = called.event();

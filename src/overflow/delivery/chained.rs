@@ -6,17 +6,18 @@ use super::{
     direct,
     dispatch::{dispatch, Interrupt, Served},
 };
-use crate::sys::{
-    hook::{Hooked, Hooks},
-    irq::{self, Verdict},
-    kvm,
-    pmu::Wiring,
+use crate::{
+    overflow::sampler::Way,
+    sys::{
+        hook::{Hooked, Hooks},
+        irq::{self, Verdict},
+        pmu::Wiring,
+    },
 };
 use kernel::prelude::*;
 
 pub(super) fn install(wiring: &[Wiring]) -> Result<Hooks> {
-    let has_brbe = wiring.iter().any(|wired| wired.pmu().has_brbe());
-    let handler = if has_brbe || kvm::hypervisor().may_be_guest {
+    let handler = if direct::needs_care(wiring) {
         on_interrupt_carefully
     } else {
         on_interrupt
@@ -50,7 +51,7 @@ unsafe extern "C" fn on_interrupt_carefully(irq: c_int, cookie: *mut c_void) -> 
 #[inline(always)]
 fn handle<const CAREFUL: bool>(mut hooked: Hooked<'_>) -> Verdict {
     if let Some(handler) = hooked.handler() {
-        if direct::serve_usual::<CAREFUL, false>(handler).is_some() {
+        if direct::serve_usual::<CAREFUL>(handler, Way::Lean).is_some() {
             return irq::verdict(true);
         }
     }
@@ -60,10 +61,8 @@ fn handle<const CAREFUL: bool>(mut hooked: Hooked<'_>) -> Verdict {
 /// Apart from [`handle`], so that the usual sample pays for none of this one's registers.
 #[inline(never)]
 fn handle_rest<const CAREFUL: bool>(mut hooked: Hooked<'_>) -> Verdict {
-    let with_chain = hooked
-        .handler()
-        .and_then(direct::serve_usual::<CAREFUL, true>);
-    irq::verdict(with_chain.is_some() || dispatch(hooked))
+    let rich = |handler| direct::serve_usual::<CAREFUL>(handler, Way::Rich);
+    irq::verdict(hooked.handler().and_then(rich).is_some() || dispatch(hooked))
 }
 
 impl Interrupt for Hooked<'_> {

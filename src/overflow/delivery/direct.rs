@@ -1,28 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Serves our overflowed counters straight from the interrupt, for `shared` and `chained`.
+//! Serves our overflowed counters straight from the interrupt, for every delivery but `perf`.
 
 use super::{callback::RELAYED, dispatch::Served};
 use crate::{
-    arch::pmu::{bits, CYCLE_COUNTER},
-    overflow::sampler::{self, Sampler},
-    sys::perf::{InHandler, Overflowed},
+    arch::{
+        pmu::{bits, CYCLE_COUNTER},
+        sysreg::Timer,
+    },
+    overflow::sampler::{self, Plain, Sampler, Way},
+    sys::{
+        kvm,
+        perf::{InHandler, Loaded, Overflowed},
+        pmu::Wiring,
+    },
 };
 
+/// Whether there may be a hypervisor above us, or a branch record buffer.
+pub(super) fn needs_care(wiring: &[Wiring]) -> bool {
+    wiring.iter().any(|wired| wired.pmu().has_brbe()) || kvm::hypervisor().may_be_guest
+}
+
 /// Serves the usual interrupt: only the cycle counter has overflowed, it is ours, and its sample
-/// is plain. `None` means that it was another, and that nothing has changed.
+/// can go `way`. `None` means that it was another, and that nothing has changed.
 ///
-/// Without `CAREFUL`, there must be no hypervisor above us and no branch record buffer. `CHAIN` is
-/// as for [`Sampler::plain`].
+/// `CAREFUL` must be set where [`needs_care`].
 #[inline(always)]
-pub(super) fn serve_usual<const CAREFUL: bool, const CHAIN: bool>(
-    mut handler: InHandler<'_>,
-) -> Option<()> {
+pub(super) fn serve_usual<const CAREFUL: bool>(mut handler: InHandler<'_>, way: Way) -> Option<()> {
     if handler.overflows() != 1 << CYCLE_COUNTER || (CAREFUL && handler.has_branch_users()) {
         return None;
     }
     let mut ours = handler.event(CYCLE_COUNTER, &RELAYED)?;
-    serve_plain::<CHAIN>(&mut ours)?;
+    serve_plain(&mut ours, way, Timer::Virtual.ticks())?;
     if CAREFUL {
         ours.event.reenable();
     }
@@ -30,7 +39,7 @@ pub(super) fn serve_usual<const CAREFUL: bool, const CHAIN: bool>(
 }
 
 #[inline(always)]
-fn serve_plain<const CHAIN: bool>(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
+pub(super) fn serve_plain(ours: &mut Overflowed<'_, Sampler>, way: Way, ticks: u64) -> Option<()> {
     let Overflowed {
         event,
         tag,
@@ -38,17 +47,31 @@ fn serve_plain<const CHAIN: bool>(ours: &mut Overflowed<'_, Sampler>) -> Option<
         at,
     } = ours;
     let skid = event.read();
-    let weight = event.total(skid).try_into().ok()?;
-    let sampler = state.as_mut()?;
-    let period = sampler.plain::<CHAIN>(*tag, event, weight, skid, at)?;
-    event.clear_overflow();
-    event.load(period, 0);
+    let plain = Plain {
+        weight: match way {
+            Way::EarlyUser => 0,
+            _ => event.total(skid).try_into().ok()?,
+        },
+        skid,
+        pc: at.registers.pc(),
+        ticks,
+    };
+    // The flag is cleared as soon as can be, since the line takes a while to drop.
+    let clear = Loaded::clear_overflow;
+    let period = state
+        .as_mut()?
+        .plain(*tag)
+        .serve(way, event, plain, at, clear)?;
+    match way {
+        Way::EarlyUser => event.load_again(period),
+        _ => event.load(period, 0),
+    }
     Some(())
 }
 
 #[inline(never)]
-fn serve_chain(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
-    serve_plain::<true>(ours)
+fn serve_rich(ours: &mut Overflowed<'_, Sampler>) -> Option<()> {
+    serve_plain(ours, Way::Rich, Timer::Virtual.ticks())
 }
 
 /// Serves every overflowed counter that is ours.
@@ -64,7 +87,8 @@ pub(super) fn serve_all(handler: &mut InHandler<'_>) -> Served {
         served.ours = true;
         // On its own, the cycle counter has had its try at the plain path already.
         let is_plain = overflows != 1 << CYCLE_COUNTER
-            && (serve_plain::<false>(&mut ours).is_some() || serve_chain(&mut ours).is_some());
+            && (serve_rich(&mut ours).is_some()
+                || serve_plain(&mut ours, Way::Lean, Timer::Virtual.ticks()).is_some());
         if !is_plain {
             ours.event.clear_overflow();
             let skid = ours.event.read();

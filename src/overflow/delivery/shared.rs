@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     arch::pmu::bits,
+    overflow::sampler::Way,
     sys::{
         irq::{self, Verdict},
         perf::InHandler,
@@ -49,8 +50,8 @@ unsafe extern "C" fn on_interrupt(_: c_int, cookie: *mut c_void) -> Verdict {
     // SAFETY: This is the kernel's argument, and the token ends with this call.
     let handler = unsafe { SharedLine::enter(cookie) };
     irq::verdict(handler.is_some_and(|mut handler| {
-        direct::serve_usual::<true, false>(handler.reborrow()).is_some()
-            || direct::serve_usual::<true, true>(handler.reborrow()).is_some()
+        direct::serve_usual::<true>(handler.reborrow(), Way::Lean).is_some()
+            || direct::serve_usual::<true>(handler.reborrow(), Way::Rich).is_some()
             || dispatch(handler)
     }))
 }

@@ -11,7 +11,7 @@ use crate::{
     },
     overflow::{
         counters::{Counters, Member},
-        governor::cost::Speed,
+        governor::cost::{Costs, Speed},
     },
     parameters::Method,
     stream::{
@@ -42,20 +42,32 @@ const CYCLES: pmi_event = pmi_event {
 /// `None` means that the CPU is offline, or that a real-time task keeps us off it.
 pub(super) fn speed(cpu: u32, pmu: Pmu, method: Method) -> Result<Option<Result<Speed, Failure>>> {
     let measure = || -> Result<_> {
-        let plain_ns = match cost_ns(cpu, pmu, method, 0)? {
-            Ok(ns) => ns,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        // Jitter keeps samples off the plain path.
-        let general_ns = cost_ns(cpu, pmu, method, PMI_CONFIG_JITTER)?;
-        let cycles = cycles_per_second(cpu)?;
-        Ok(general_ns.map(|general_ns| Speed::new(plain_ns, general_ns, cycles, cpu::speed())))
+        // Jitter keeps a sample off the lean way, and too much skid off every plain one.
+        let mut ns = [0; 3];
+        for (ns, (flags, skid)) in ns
+            .iter_mut()
+            .zip([(0, 0), (PMI_CONFIG_JITTER, 0), (0, 1 << 16)])
+        {
+            *ns = match cost_ns(cpu, pmu, method, flags, skid)? {
+                Ok(ns) => ns,
+                Err(failure) => return Ok(Err(failure)),
+            };
+        }
+        let [lean_ns, rich_ns, general_ns] = ns;
+        let costs = Costs::new(lean_ns, rich_ns, general_ns, cpu::has_entry_mitigations());
+        Ok(Ok(Speed::new(costs, cycles_per_second(cpu)?, cpu::speed())))
     };
     cpu::visit(cpu, measure).transpose()
 }
 
 /// Runs on `cpu`. The counter is released before a miswired line has been raised for long.
-fn cost_ns(cpu: u32, pmu: Pmu, method: Method, flags: u32) -> Result<Result<u64, Failure>> {
+fn cost_ns(
+    cpu: u32,
+    pmu: Pmu,
+    method: Method,
+    flags: u32,
+    skid: u32,
+) -> Result<Result<u64, Failure>> {
     let mut request = pmi_config {
         flags,
         nr_events: 1,
@@ -82,6 +94,7 @@ fn cost_ns(cpu: u32, pmu: Pmu, method: Method, flags: u32) -> Result<Result<u64,
         counter: &counter,
         pmu,
         buffer: &buffer,
+        skid,
     }))
 }
 
@@ -89,6 +102,7 @@ struct Trial<'a> {
     counter: &'a Counter,
     pmu: Pmu,
     buffer: &'a CpuBuffer,
+    skid: u32,
 }
 
 impl Wire for Trial<'_> {
@@ -101,7 +115,7 @@ impl Wire for Trial<'_> {
     }
 
     fn raise(&self) -> Option<u64> {
-        self.counter.force_overflow(self.pmu)
+        self.counter.force_overflow(self.pmu, self.skid)
     }
 
     fn is_raised(&self) -> bool {

@@ -12,9 +12,9 @@ const WARM_UP: usize = 2;
 const TIMED: usize = 16;
 /// With those that came to nothing.
 const MAX_TRIALS: usize = 1000;
-/// Give up on one after a hundredth of a second, which is too short for the kernel to disable a
-/// miswired line. A virtual CPU may lose that much time without running, so count our tries too.
-const PATIENCE_HZ: u64 = 100;
+/// Give up on one after 5 ms. Twice that is too short for the kernel to disable a miswired line. A
+/// virtual CPU may lose that much time without running, so count our tries too.
+const PATIENCE_HZ: u64 = 200;
 const PATIENCE_TRIES: u32 = 1000;
 
 /// A counter on this CPU, and the way from it to a sampler.
@@ -38,7 +38,9 @@ pub(crate) enum Failure {
 
 /// What one overflow usually costs, in nanoseconds.
 pub(crate) fn cost_ns(wire: &impl Wire) -> Result<u64, Failure> {
-    let mut arrived = (0..MAX_TRIALS).filter_map(|_| trial(wire).transpose());
+    // QEMU leaves the line low if perf restarts the PMU over a raised flag, so ask twice.
+    let twice = |_| trial(wire).or_else(|_| trial(wire)).transpose();
+    let mut arrived = (0..MAX_TRIALS).filter_map(twice);
     let mut times = [0; WARM_UP + TIMED];
     for time in &mut times {
         *time = arrived.next().ok_or(Failure::Silent)??;

@@ -16,9 +16,10 @@ use crate::{
         governor::{
             self,
             cost::{Speed, Work},
-            Governor, Interval, BURST,
+            Governor, Interval,
         },
     },
+    parameters::Method,
     ring::record::{Header, SAMPLE_WORDS},
     stream::{config::MAX_EVENTS, emit::Emitter, mode::Mode, plan::Plan, rate::Rate},
     sys::{
@@ -29,14 +30,19 @@ use crate::{
 };
 use kernel::sync::Arc;
 
+/// The early hook gives way to other interrupts only when it finds no overflow. An event that counts
+/// the hook's own exit and entry must therefore have a period that is longer than both.
+const LEAST_EARLY_PERIOD: u32 = 4096;
+
 /// What a plain sample in one mode needs.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub(super) struct Shortcut {
-    /// Ticks after the clock's anchor in which it may be taken. Zero shuts it.
-    pub(super) span: u64,
+    /// For each way: the ticks after the clock's anchor in which it may be taken. Zero shuts it.
+    pub(super) early_span: u64,
     pub(super) header: Header,
-    /// The same, for a stream whose samples have a chain. At most one of the two is open.
-    pub(super) chain_span: u64,
+    pub(super) lean_span: u64,
+    pub(super) rich_span: u64,
 }
 
 /// Where things stood at the last review.
@@ -55,7 +61,7 @@ pub(super) struct Pace {
     pub(super) user: Shortcut,
     pub(super) kernel: Shortcut,
     pub(super) plain_note: u64,
-    pub(super) plain_skid: u32,
+    pub(super) plain_skid: u64,
     pub(super) governor: Governor,
     header: Header,
     gauges: Arc<Gauges>,
@@ -65,19 +71,22 @@ pub(super) struct Pace {
     /// Since the last review.
     work: Work,
     reviewed: Option<Mark>,
+    /// So many overflows after that call for the next review.
+    burst: u64,
     stepper: Stepper,
     index: u8,
+    counts_user: bool,
     counts_kernel: bool,
-    details: Details,
-    /// Whether a sample in each mode needs nothing but the interrupted registers and task.
-    is_user_simple: bool,
-    is_kernel_simple: bool,
+    /// Which ways can serve this stream's samples.
+    can_be_lean: bool,
+    can_be_rich: bool,
 }
 
 impl Pace {
     pub(super) fn new(
         emitter: &Emitter,
         index: usize,
+        method: Method,
         speed: &Speed,
         gauges: &Arc<Gauges>,
     ) -> Self {
@@ -85,11 +94,15 @@ impl Pace {
         let (config, event) = (&plan.config, &plan.config.events[index]);
         let rate = plan.rate(index).unwrap_or(Rate::Period(PMI_MAX_PERIOD));
         let first = governor::first_period(event, rate, speed.cycles_per_second);
+        let samples = emitter.accounts().samples[index].get();
         gauges[index].show_period(first);
+        gauges[index].count(samples, 0, 0);
         let seed = config
             .has(PMI_CONFIG_JITTER)
             .then_some((cpu << 8 | index as u32) + 1);
-        let is_simple = plan.cgroup.is_none() && plan.opener.namespace.is_none();
+        let (details, is_whole) = (Details::of(config), plan.cgroup.is_none());
+        let is_simple = is_whole && plan.opener.namespace.is_none() && seed.is_none();
+        let can_be_lean = is_simple && details == Details::None;
         Self {
             user: Shortcut::default(),
             kernel: Shortcut::default(),
@@ -99,15 +112,17 @@ impl Pace {
             header: Header::new(PMI_RECORD_SAMPLE, cpu, SAMPLE_WORDS).with_event(index),
             gauges: gauges.clone(),
             overflows: 0,
-            samples: emitter.accounts().samples[index].get(),
+            samples,
             work: Work::default(),
             reviewed: None,
+            burst: u64::MAX,
             stepper: Stepper::new(follows_instructions(event.code)),
             index: index as u8,
             counts_kernel: Mode::Kernel.is_counted_by(event),
-            details: Details::of(config),
-            is_user_simple: is_simple && Mode::User.is_counted_by(event),
-            is_kernel_simple: is_simple && Mode::Kernel.is_counted_by(event),
+            counts_user: Mode::User.is_counted_by(event),
+            can_be_lean,
+            // Behind the early hook, a sample costs what a rich one does, and is counted as one.
+            can_be_rich: details != Details::Other && (!can_be_lean || method == Method::Entry),
         }
     }
 
@@ -139,10 +154,38 @@ impl Pace {
         self.work.plain = self.work.plain.wrapping_add(plain);
         self.work.records = self.work.records.wrapping_add(plain);
         let events = plain.wrapping_mul(self.governor.period().into());
-        self.gauge().count(plain, events);
-        if self.plain_note == period::plain_note(PMI_SAMPLE_THROTTLED) {
+        self.gauge().count(samples, plain, events);
+        if self.is_marked_throttled() {
             emitter.accounts().throttled.add(plain);
         }
+    }
+
+    /// Accounts for a plain overflow outside the stream's cgroup, unless a review is due. It takes
+    /// no room in the ring, so nothing else would end a burst of them.
+    #[inline(always)]
+    pub(super) fn filter(&mut self, emitter: &Emitter, weight: u32) -> Option<()> {
+        (!self.has_had_burst()).then_some(())?;
+        emitter.count_overflow();
+        emitter.filter();
+        emitter
+            .accounts()
+            .throttled
+            .add(self.is_marked_throttled().into());
+        self.overflows = self.overflows.wrapping_add(1);
+        self.work.plain = self.work.plain.wrapping_add(1);
+        self.gauge().count(self.samples, 1, weight.into());
+        Some(())
+    }
+
+    /// Ends the rich way, and returns the next period.
+    #[inline(always)]
+    pub(super) fn end_rich(&mut self) -> u32 {
+        self.work.rich = self.work.rich.wrapping_add(1);
+        self.governor.varied_period()
+    }
+
+    fn is_marked_throttled(&self) -> bool {
+        self.plain_note == period::plain_note(PMI_SAMPLE_THROTTLED)
     }
 
     /// Begins the general path.
@@ -183,8 +226,9 @@ impl Pace {
         if overflow.flags & PMI_SAMPLE_THROTTLED != 0 {
             emitter.accounts().throttled.add(1);
         }
-        if !at.is_idle() {
-            self.gauge().count(1, overflow.fresh);
+        match at.is_idle() {
+            true => self.gauge().count(samples, 0, 0),
+            false => self.gauge().count(samples, 1, overflow.fresh),
         }
         if self.counts_kernel && overflow.skid > self.governor.tolerable_skid() {
             self.governor.crowded(self.overflows, overflow.skid);
@@ -204,7 +248,19 @@ impl Pace {
     }
 
     pub(super) fn has_had_burst(&self) -> bool {
-        self.unreviewed() >= BURST && self.governor.is_watchful()
+        self.unreviewed() >= self.burst
+    }
+
+    /// How many plain samples may come before the next review, if their number is limited.
+    pub(super) fn begin_burst(&mut self, is_relaxed: bool) -> Option<u64> {
+        let burst = self.governor.burst(is_relaxed);
+        self.burst = burst.unwrap_or(u64::MAX);
+        burst.map(|burst| burst.saturating_sub(self.unreviewed()))
+    }
+
+    /// An event that has yet to overflow here does not need frequent reviews.
+    pub(super) fn is_calm(&self) -> bool {
+        self.governor.is_calm() || self.overflows == 0
     }
 
     /// `event` is whichever of the stream's has just overflowed.
@@ -227,7 +283,7 @@ impl Pace {
             self.governor.review(&Interval {
                 ns: time.wrapping_sub(last.time),
                 overflows: self.unreviewed(),
-                busy_ns: speed.ns(&work, cpu::speed()),
+                busy_ns: speed.ns(&work, self.counts_user, cpu::speed()),
                 unbroken: tenure.is_some() && tenure == last.tenure,
                 sharers: event.count_alike(),
             });
@@ -275,25 +331,32 @@ impl Pace {
     /// Opens the shortcuts for `span` ticks of each anchor, if the next samples can be plain.
     pub(super) fn update_shortcuts(&mut self, span: u64) {
         let governor = &self.governor;
-        let is_plain = governor.is_steady() && governor.period() > exclusive::SHORT_PERIOD;
-        let header = self.header.with_flags(self.flags());
-        let shortcut = |mode: Mode, is_simple: bool| {
-            let is_open = |details| is_plain && is_simple && self.details == details;
-            Shortcut {
-                span: if is_open(Details::None) { span } else { 0 },
-                header: header.with_mode(mode as u32),
-                chain_span: if is_open(Details::Chain) { span } else { 0 },
-            }
+        let is_plain = governor.shortest_period() > exclusive::SHORT_PERIOD;
+        let can_be_early = !self.counts_kernel || governor.period() >= LEAST_EARLY_PERIOD;
+        let open = |is_open: bool| if is_plain && is_open { span } else { 0 };
+        let shortcut = Shortcut {
+            early_span: open(self.can_be_lean && can_be_early),
+            header: self.header.with_flags(self.flags()),
+            lean_span: open(self.can_be_lean),
+            rich_span: open(self.can_be_rich),
         };
-        self.user = shortcut(Mode::User, self.is_user_simple);
-        self.kernel = shortcut(Mode::Kernel, self.is_kernel_simple);
+        let in_mode = |mode: Mode| Shortcut {
+            header: shortcut.header.with_mode(mode as u32),
+            ..shortcut
+        };
+        if self.counts_user {
+            self.user = in_mode(Mode::User);
+        }
+        if self.counts_kernel {
+            self.kernel = in_mode(Mode::Kernel);
+        }
         self.plain_note = period::plain_note(self.flags());
         let tolerable = if self.counts_kernel {
             governor.tolerable_skid()
         } else {
             u32::MAX
         };
-        self.plain_skid = tolerable.min(u16::MAX.into());
+        self.plain_skid = tolerable.min(u16::MAX.into()).into();
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
         counters::{Counters, Member},
         governor::rate_check::Running,
     },
+    stream::source::Audit,
     sys::{
         hotplug::{Hotplug, Listener, Listening},
         perf::{Scope, Where},
@@ -137,16 +138,14 @@ impl Target for Cpus {
         true
     }
 
-    fn audit(&mut self) -> bool {
-        let counters = &self.online.counters;
+    fn audit(&mut self) -> Audit {
+        let (counters, mut found) = (&self.online.counters, Audit::Settled);
         self.online.each_group(|member, group| {
-            group.check_rates(
-                counters,
-                slice::from_ref(member),
-                running(member.buffer.cpu),
-            );
+            let running = running(member.buffer.cpu);
+            found = found.max(group.check_rates(counters, slice::from_ref(member), running));
         });
-        self.inspect()
+        self.inspect();
+        found
     }
 
     fn hasten(&self, index: usize, period: u32) {

@@ -10,7 +10,7 @@ use crate::{
         governor::rate_check::{RateCheck, Reading, Running},
         sampler::{period, Sampler},
     },
-    stream::{config::MAX_EVENTS, rate::Rate},
+    stream::{config::MAX_EVENTS, rate::Rate, source::Audit},
     sys::perf::{Attached, Where},
 };
 use kernel::prelude::*;
@@ -22,12 +22,13 @@ pub(super) struct Group {
 
 /// What the samplers of `members` have seen of event `index`.
 fn read_gauges(members: &[Member], index: usize, running: Running) -> Reading {
-    let gauges = members.iter().map(|member| &member.gauges[index]);
     let empty = Reading {
         running,
         ..Default::default()
     };
-    gauges.fold(empty, |sum, gauge| gauge.add_to(sum))
+    members.iter().fold(empty, |sum, member| {
+        member.gauges[index].add_to(sum, &member.buffer.accounts.samples[index])
+    })
 }
 
 fn counts_every_cycle(event: &pmi_event) -> bool {
@@ -70,12 +71,17 @@ impl Group {
         counters: &Counters,
         members: &[Member],
         running: Running,
-    ) {
+    ) -> Audit {
+        let mut found = Audit::Settled;
         for index in 0..counters.plan.config.sampled() {
             let Some(rate @ Rate::Hertz(hertz)) = counters.plan.rate(index) else {
                 continue;
             };
             let event = &counters.plan.config.events[index];
+            // Any other event can become rare at any moment.
+            if !counts_every_cycle(event) {
+                found = Audit::Watchful;
+            }
             // The sampler follows the clock rate by itself, and better than a doubtful time can.
             if running.doubt_ns != 0 && counts_every_cycle(event) {
                 continue;
@@ -88,6 +94,7 @@ impl Group {
             let Some(correction) = self.checks[index].review(hertz, guess, now) else {
                 continue;
             };
+            found = Audit::Watchful;
             for member in members {
                 member.gauges[index].correct(correction.period);
             }
@@ -97,6 +104,7 @@ impl Group {
                 }
             }
         }
+        found
     }
 
     pub(super) fn hasten(&self, index: usize, period: u32) {

@@ -10,6 +10,7 @@ use super::{group::Group, target::Target};
 use crate::{
     abi::*,
     overflow::{counters::Counters, delivery::Routes, governor::rate_check::Running},
+    stream::source::Audit,
     sys::{
         perf::{Scope, Where},
         task,
@@ -142,10 +143,10 @@ impl Target for Tasks {
         alive > 0
     }
 
-    fn audit(&mut self) -> bool {
+    fn audit(&mut self) -> Audit {
         if self.audits_to_skip > 0 {
             self.audits_to_skip -= 1;
-            return true;
+            return Audit::Watchful;
         }
         if self.late_listings > 0 {
             self.late_listings -= 1;
@@ -154,16 +155,27 @@ impl Target for Tasks {
                 self.warn(PMI_WARN_NO_COUNTER);
             }
         }
-        if self.counters.plan.config.has(PMI_CONFIG_FREQUENCY) {
+        // Whoever has yet to `exec` a target is as a rule its parent, and needs no audit to tell of
+        // its end.
+        let config = &self.counters.plan.config;
+        let mut found = match config.has(PMI_CONFIG_ON_EXEC) {
+            true => Audit::Settled,
+            false => Audit::Watchful,
+        };
+        if config.has(PMI_CONFIG_FREQUENCY) {
             let times = self.group.of(0).map(|counter| counter.read().1);
             let running = Running {
                 ns: times.fold(0, u64::wrapping_add),
                 doubt_ns: 0,
             };
-            self.group
-                .check_rates(&self.counters, &self.counters.members, running);
+            let counters = &self.counters;
+            found = found.max(self.group.check_rates(counters, &counters.members, running));
         }
-        self.inspect()
+        if self.inspect() {
+            found
+        } else {
+            Audit::Over
+        }
     }
 
     fn hasten(&self, index: usize, period: u32) {

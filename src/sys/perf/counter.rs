@@ -172,16 +172,17 @@ impl Counter {
         unsafe { c::pmi_event_change(self.0.as_ptr(), Some(call::<F>), (&raw mut change).cast()) }
     }
 
-    /// Makes the counter overflow, if it is on this CPU. Returns the tick count from just before.
-    pub(crate) fn force_overflow(&self, pmu: Pmu) -> Option<u64> {
+    /// Makes the counter overflow `skid` events ago, if it is on this CPU. Returns the tick count
+    /// from just before.
+    pub(crate) fn force_overflow(&self, pmu: Pmu, skid: u32) -> Option<u64> {
         self.while_here(pmu, |mut registers, index| {
             // SAFETY: The event is ours, and stays loaded here. Only an NMI for this very counter
             // could write to it meanwhile, and that would spoil no more than one weight.
             let mut event = unsafe { Progress::new(self.0) };
-            // As after a real overflow, the period is over and the counter reads zero.
+            // As after a real overflow, the period is over and the counter went on from zero.
             event.set_left(0);
             event.set(&PREV_COUNT, 0);
-            registers.write_counter(index, 0);
+            registers.write_counter(index, skid.into());
             let before = Timer::Virtual.ticks_in_order();
             registers.set_overflow(index);
             before

@@ -13,6 +13,7 @@ pub(crate) type RawRegisters = *mut c::pt_regs;
 
 pub(super) type Member<T> = Field<c::perf_event, T>;
 
+pub(super) const ID: Member<u64> = Field::new(c::PMI_EVENT_ID);
 pub(super) const STATE: Member<u32> = Field::new(c::PMI_EVENT_STATE);
 pub(super) const PMU: Member<*mut u8> = Field::new(c::PMI_EVENT_PMU);
 pub(super) const CALLBACK: Member<usize> = Field::new(c::PMI_EVENT_CALLBACK);

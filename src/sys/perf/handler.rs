@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     arch::sysreg::ThisPmu,
-    sys::{c, cpu, interrupted::Interrupted, pmu::Pmu},
+    sys::{
+        c, cpu,
+        interrupted::Interrupted,
+        pmu::{Pmu, Table},
+    },
 };
 use core::{marker::PhantomData, ptr::NonNull};
 
@@ -27,6 +31,28 @@ pub(crate) struct Overflowed<'a, T> {
 }
 
 impl<'a, T> Overflowed<'a, T> {
+    /// The event on counter `index`, if it has `callback`.
+    ///
+    /// # Safety
+    ///
+    /// `table` must be this CPU's, and `registers` give those of the interrupt that we serve. A
+    /// token must be borrowed mutably for `'a`.
+    #[inline(always)]
+    pub(in crate::sys) unsafe fn find(
+        table: Table,
+        index: u32,
+        callback: &Callback<T>,
+        registers: impl FnOnce() -> RawRegisters,
+    ) -> Option<Self> {
+        let event = table.event(index)?;
+        // SAFETY: An event in this CPU's table is live, and one with this callback leads to a
+        // `PerCpu<T>`. The rest is the caller's.
+        unsafe {
+            (CALLBACK.get(event.as_ptr()) == callback.0 as usize).then_some(())?;
+            Some(Self::new(event, index, Interrupted::new(registers())))
+        }
+    }
+
     /// # Safety
     ///
     /// `event` must lead to a `PerCpu<T>`, and be on counter `index` of this CPU. The handler's
@@ -87,14 +113,9 @@ impl InHandler<'_> {
         index: u32,
         callback: &Callback<T>,
     ) -> Option<Overflowed<'_, T>> {
-        let event = self.0.table().event(index)?;
-        // SAFETY: An event in this CPU's table is live. One with this callback leads to a
-        // `PerCpu<T>`. We are an interrupt handler, and the result borrows our token.
-        unsafe {
-            (CALLBACK.get(event.as_ptr()) == callback.0 as usize).then_some(())?;
-            let at = Interrupted::new(Interrupted::current_registers());
-            Some(Overflowed::new(event, index, at))
-        }
+        let registers = Interrupted::current_registers;
+        // SAFETY: We are this CPU's overflow handler, and the result borrows our token.
+        unsafe { Overflowed::find(self.0.table(), index, callback, registers) }
     }
 }
 

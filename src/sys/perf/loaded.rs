@@ -108,6 +108,18 @@ impl Loaded<'_> {
         self.set_count(carry);
         self.set(&PREV_COUNT, u64::from(period).wrapping_neg());
         self.set_period(period);
+        self.load_again(period);
+    }
+
+    /// Zero if the counter was loaded with `period` and no carry, and perf has not touched it since.
+    #[inline(always)]
+    pub(crate) fn changes_since_load(&self, period: u32) -> u64 {
+        self.count() | self.get(&PREV_COUNT).wrapping_add(period.into())
+    }
+
+    /// [`Self::load`], where there are no [`Self::changes_since_load`].
+    #[inline(always)]
+    pub(crate) fn load_again(&mut self, period: u32) {
         let value = self.pmu().version().preload(self.index, period);
         self.registers().write_counter(self.index, value);
     }

@@ -43,6 +43,8 @@ pub struct Config {
     pub ring_size: Option<u32>,
     /// The fill at which a reader wakes.
     pub wake_size: Option<u32>,
+    /// Wake a reader only at that fill and at a stop, and not also after 100 ms.
+    pub patient: bool,
     /// Poll PC-sample registers, and take no overflows. The first event's period is in hertz.
     pub pcsr: bool,
 }
@@ -75,6 +77,7 @@ impl Config {
                 | flag(self.chains, abi::PMI_CONFIG_CHAINS)
                 | flag(self.user_stacks, abi::PMI_CONFIG_USER_STACKS)
                 | flag(self.guests, abi::PMI_CONFIG_GUESTS)
+                | flag(self.patient, abi::PMI_CONFIG_PATIENT)
                 | flag(self.split_guests, abi::PMI_CONFIG_SPLIT_GUESTS),
             source: if self.pcsr {
                 abi::PMI_SOURCE_PCSR
@@ -127,6 +130,7 @@ impl From<&pmi_config> for Config {
             user_stacks: raw.flags & abi::PMI_CONFIG_USER_STACKS != 0,
             guests: raw.flags & abi::PMI_CONFIG_GUESTS != 0,
             split_guests: raw.flags & abi::PMI_CONFIG_SPLIT_GUESTS != 0,
+            patient: raw.flags & abi::PMI_CONFIG_PATIENT != 0,
             stack_depth: given(raw.stack_depth),
             window: given(raw.window),
             max_overhead: given(raw.max_overhead),

@@ -60,6 +60,17 @@ impl Device {
             .map_err(|e| Error::system("query a CPU", e))
     }
 
+    /// How `delivery=entry` serves one CPU.
+    pub fn entry(&self, cpu: u32) -> Result<abi::pmi_entry> {
+        let entry = abi::pmi_entry {
+            size: size::<abi::pmi_entry>(),
+            cpu,
+            ..Default::default()
+        };
+        self.request(abi::PMI_IOC_ENTRY, entry)
+            .map_err(|e| Error::system("query a CPU's early hook", e))
+    }
+
     /// Every online CPU's activity monitors, and the frequency of their constant cycles.
     /// It needs `PMI_INFO_AMU`.
     pub fn read_amu(&self) -> Result<(Vec<abi::pmi_amu_cpu>, u32)> {

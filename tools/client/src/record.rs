@@ -40,6 +40,8 @@ pub enum Delivery {
     Chained,
     /// Through perf's overflow callback.
     Perf,
+    /// Through a hook at the start of the interrupt, with `Chained` behind it.
+    Entry,
 }
 
 impl Delivery {
@@ -49,6 +51,7 @@ impl Delivery {
             abi::PMI_DELIVERY_SHARED => Some(Self::Shared),
             abi::PMI_DELIVERY_CHAINED => Some(Self::Chained),
             abi::PMI_DELIVERY_PERF => Some(Self::Perf),
+            abi::PMI_DELIVERY_ENTRY => Some(Self::Entry),
             _ => None,
         }
     }
@@ -59,6 +62,7 @@ impl Delivery {
             Self::Shared => "shared",
             Self::Chained => "chained",
             Self::Perf => "perf",
+            Self::Entry => "entry",
         }
     }
 }

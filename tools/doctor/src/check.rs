@@ -37,7 +37,7 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `module`, `pmu`, `count` or `overflow`.
+    /// `module`, `pmu`, `count`, `overflow` or `entry`.
     pub name: &'static str,
     /// The CPUs that it is about; none for the whole machine.
     pub cpus: Vec<u32>,
@@ -50,14 +50,14 @@ pub struct Check {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-struct Verdict(Status, String, Option<String>);
+pub(crate) struct Verdict(Status, String, Option<String>);
 
 impl Verdict {
-    fn pass(detail: impl Into<String>) -> Self {
+    pub(crate) fn pass(detail: impl Into<String>) -> Self {
         Self(Status::Pass, detail.into(), None)
     }
 
-    fn warn(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn warn(detail: impl Into<String>, fix: impl Into<String>) -> Self {
         Self(Status::Warn, detail.into(), Some(fix.into()))
     }
 
@@ -79,7 +79,7 @@ impl Verdict {
         }
     }
 
-    fn about(self, name: &'static str, cpus: &[u32]) -> Check {
+    pub(crate) fn about(self, name: &'static str, cpus: &[u32]) -> Check {
         let Self(status, detail, fix) = self;
         Check {
             name,

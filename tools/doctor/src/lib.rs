@@ -7,6 +7,7 @@
 mod boot_log;
 mod check;
 mod cluster;
+mod entry;
 mod firmware;
 mod interrupts;
 mod kvm;
@@ -78,6 +79,11 @@ pub fn examine() -> io::Result<Report> {
     for cluster in &clusters {
         checks.extend(check::cluster(cluster, device.is_some()));
     }
+    checks.extend(
+        device
+            .iter()
+            .flat_map(|device| entry::checks(device, &online)),
+    );
     let mut offline_cpus = cpus::present()?;
     offline_cpus.retain(|cpu| !online.contains(cpu));
     Ok(Report {

@@ -29,6 +29,7 @@ mod module {
 
         pub(crate) mod delivery {
             pub(crate) mod dispatch;
+            pub(crate) mod echo;
         }
 
         pub(crate) mod probe {
@@ -60,6 +61,7 @@ mod checks {
     mod clock;
     mod config;
     mod dispatch;
+    mod echo;
     mod exclusive;
     mod governor;
     mod guest;

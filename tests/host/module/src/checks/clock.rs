@@ -8,7 +8,7 @@ fn read(clock: &mut Clock, hertz: u64, ns: &mut u64, stolen: u64) -> u64 {
     clock.at(ticks(*ns)).unwrap_or_else(|| {
         let before = *ns;
         *ns += stolen;
-        clock.anchor(before, ticks(*ns))
+        clock.anchor(before, ticks(*ns), true)
     })
 }
 
@@ -29,6 +29,33 @@ fn times_are_at_most_two_microseconds_early_and_a_tick_late() {
 }
 
 #[test]
+fn anchors_become_rare_and_follow_a_clock_that_ntp_slews() {
+    for ppm in [-500i64, -30, 0, 500] {
+        let (mut clock, mut anchors) = (Clock::new(19_200_000), 0);
+        for ticks in (1_000_000..20_200_000).step_by(4801) {
+            let ns = (ticks as i64 * (1_000_000 + ppm) * 10 / 192_000) as u64;
+            let time = clock.at(ticks).unwrap_or_else(|| {
+                anchors += 1;
+                clock.anchor(ns, ticks, true)
+            });
+            assert!((ns - 2000..=ns).contains(&time), "{time} for {ns}");
+        }
+        assert!(anchors < 70, "{anchors} in a second at {ppm} ppm");
+    }
+}
+
+#[test]
+fn a_change_of_rate_brings_short_anchors_back() {
+    let mut clock = Clock::new(1_000_000_000);
+    for ms in [1, 2, 4, 8, 16, 32] {
+        clock.anchor(ms * 1_000_000, ms * 1_000_000, true);
+    }
+    assert_eq!(clock.span(), 16_000_000);
+    clock.anchor(48_008_000, 48_000_000, true);
+    assert_eq!(clock.span(), 1_000_000);
+}
+
+#[test]
 fn times_never_step_back_when_a_hypervisor_steals_the_cpu() {
     let mut random = fastrand::Rng::with_seed(2);
     let (mut clock, mut ns, mut last) = (Clock::new(62_500_000), 5_000_000_000, 0);
@@ -43,14 +70,14 @@ fn times_never_step_back_when_a_hypervisor_steals_the_cpu() {
 #[test]
 fn a_kernel_clock_that_falls_behind_does_not_turn_time_back() {
     let mut clock = Clock::new(1_000_000_000);
-    clock.anchor(5_000_000, 0);
+    clock.anchor(5_000_000, 0, true);
     let given = clock.at(999_999).unwrap();
-    assert!(clock.anchor(5_900_000, 1_000_000) >= given);
+    assert!(clock.anchor(5_900_000, 1_000_000, true) >= given);
 }
 
 #[test]
 fn without_a_tick_rate_every_time_comes_from_the_kernel() {
     let mut clock = Clock::new(0);
-    assert_eq!(clock.anchor(77, 5), 77);
+    assert_eq!(clock.anchor(77, 5, true), 77);
     assert_eq!(clock.at(5), None);
 }

@@ -3,7 +3,7 @@
 use crate::{
     abi::PMI_MAX_PERIOD,
     overflow::governor::{
-        cost::{Speed, Work},
+        cost::{Costs, Speed, Work},
         Governor, Interval,
     },
     stream::rate::Rate,
@@ -71,7 +71,7 @@ fn the_share_holds_at_another_clock_rate_than_the_probes() {
     // A sample takes `COST` at the highest rate, which the kernel calls 1024.
     for (probed, now) in [(256, 1024), (1024, 300), (400, 400)] {
         let cost_at = |speed: u32| COST * 1024 / u64::from(speed);
-        let speed = Speed::new(cost_at(probed), 0, None, probed);
+        let speed = Speed::new(Costs::new(cost_at(probed), 0, 0, false), None, probed);
         let mut governor = Governor::new(Rate::Period(1), 1, 25, None);
         let mut share = 0.0;
         for _ in 0..30 {
@@ -84,7 +84,7 @@ fn the_share_holds_at_another_clock_rate_than_the_probes() {
             governor.review(&Interval {
                 ns: plain * each,
                 overflows: plain,
-                busy_ns: speed.ns(&work, now),
+                busy_ns: speed.ns(&work, true, now),
                 unbroken: true,
                 sharers: 1,
             });

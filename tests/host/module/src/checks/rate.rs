@@ -6,13 +6,14 @@ use crate::{
     overflow::governor::{
         phase::{left_of, Phases},
         rate_check::{RateCheck, Reading, Running},
-        Governor, Interval, BURST,
+        Governor, Interval,
     },
     stream::rate::Rate,
 };
 
 const HERTZ: u32 = 4000;
 const MS: u64 = 1_000_000;
+const BURST: u64 = 32;
 const STEP_NS: u64 = 1000;
 const AUDIT_NS: u64 = 40 * MS;
 
@@ -74,7 +75,14 @@ impl Task {
             self.time - self.reviewed.0,
             self.seen.overflows - self.reviewed.1,
         );
-        if ns >= MS || overflows >= BURST {
+        let is_calm = self.governor.is_calm();
+        let span = if is_calm { 16 * MS } else { MS };
+        if ns >= span
+            || self
+                .governor
+                .burst(is_calm)
+                .is_some_and(|most| overflows >= most)
+        {
             let slice = |time| time / (self.slice_ns + self.sleep_ns);
             self.governor.review(&Interval {
                 ns,

@@ -238,6 +238,8 @@ impl Sampling {
         config.pcsr = self.source == Source::Pcsr;
         config.frequency = self.count.is_none() && !config.pcsr;
         config.jitter = self.jitter;
+        // A session drains by its own clock.
+        config.patient = true;
         config.stacks =
             off_cpu || self.stacks || self.stack_depth.is_some() || self.call_graph.is_some();
         config.stack_depth = self.stack_depth.or(match self.call_graph {
