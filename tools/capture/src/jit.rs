@@ -92,6 +92,13 @@ impl Jits {
         }
     }
 
+    /// Whether some process has generated code that only a perf map, which has no times, can name.
+    pub(crate) fn need_frequent_looks(&self) -> bool {
+        self.followed
+            .values()
+            .any(|followed| followed.dump.is_none())
+    }
+
     /// The functions that were announced since the last call.
     pub(crate) fn take(&mut self) -> Vec<Code> {
         self.followed.retain(|&pid, followed| {

@@ -10,6 +10,7 @@ use pmi_client::cgroup::Hierarchy;
 use pmi_client::process;
 use pmi_processes::UNKNOWN;
 use pmi_recording::{Cgroup, Mmap, Sideband, Sink};
+use rustc_hash::FxHashSet;
 
 use crate::attention::Attention;
 use crate::clock::{now, SECOND};
@@ -44,8 +45,9 @@ pub(crate) struct Observer {
     read_again: Option<HashSet<u32>>,
     /// When to look for files that are no longer mapped.
     next_sweep: u64,
-    /// What the sink has yet to get.
+    /// What the sink has yet to get. `processes` has had so many of them.
     records: Vec<Sideband>,
+    applied: usize,
 }
 
 impl Observer {
@@ -74,6 +76,7 @@ impl Observer {
             read_again: None,
             next_sweep: now() + SECOND,
             records: Vec::new(),
+            applied: 0,
         };
         observer.list_cgroups();
         let pids = match target {
@@ -90,17 +93,24 @@ impl Observer {
 
     /// Takes in a change, and queues it for the sink.
     fn tell(&mut self, record: Sideband) {
-        if let Sideband::Mmap(_) | Sideband::Fork(_) | Sideband::Comm(_) = record {
-            self.pages.changed(record.time());
-        }
         match &record {
             Sideband::Mmap(mapping) => self.jits.mapped(mapping),
             Sideband::Comm(comm) if comm.exec => self.jits.replaced(comm.pid),
             Sideband::Fork(fork) if fork.pid != fork.parent_pid => self.jits.replaced(fork.pid),
             _ => {}
         }
-        self.processes.apply(&record);
         self.records.push(record);
+    }
+
+    /// Brings `processes` and `pages` up to date, which only samples need.
+    fn apply(&mut self) {
+        for record in &self.records[self.applied..] {
+            if let Sideband::Mmap(_) | Sideband::Fork(_) | Sideband::Comm(_) = record {
+                self.pages.changed(record.time());
+            }
+            self.processes.apply(record);
+        }
+        self.applied = self.records.len();
     }
 
     fn take_stock(&mut self, pid: u32, time: u64) {
@@ -112,6 +122,7 @@ impl Observer {
             self.files.describe(&mut mapping, identity);
             self.tell(Sideband::Mmap(mapping));
         }
+        self.apply();
     }
 
     pub(crate) fn list_cgroups(&mut self) {
@@ -148,9 +159,20 @@ impl Observer {
 
     /// Takes in what perf has logged.
     pub(crate) fn follow(&mut self) {
+        self.glance();
+        self.apply();
+    }
+
+    /// The part of [`Self::follow`] that cannot wait: it gets hold of what ends with its process.
+    pub(crate) fn glance(&mut self) {
         let (mut has_lost, novelties) = (false, self.files.novelties);
-        let mut entries = self.log.take();
-        entries.dedup_by(|later, earlier| later.repeats(earlier));
+        let entries = self.log.take();
+        // /proc has nothing more to say of these.
+        let ended = entries.iter().filter_map(|entry| match entry {
+            Entry::Other(Sideband::Exit(exit)) if exit.tid == exit.pid => Some(exit.pid),
+            _ => None,
+        });
+        let ended: FxHashSet<u32> = ended.collect();
         let has_entries = !entries.is_empty();
         for entry in entries {
             match entry {
@@ -173,7 +195,7 @@ impl Observer {
                     self.doubt_mappings(time);
                     has_lost = true;
                 }
-                Entry::Other(record) => self.changed(record),
+                Entry::Other(record) => self.changed(record, &ended),
             }
         }
         for (pid, time) in std::mem::take(&mut self.unread_arguments) {
@@ -191,13 +213,16 @@ impl Observer {
         }
     }
 
-    fn changed(&mut self, record: Sideband) {
+    fn changed(&mut self, record: Sideband, ended: &FxHashSet<u32>) {
         match &record {
             Sideband::Fork(fork) => self.files.witness(fork.parent_pid),
             Sideband::Comm(comm) if comm.exec => {
-                self.files.hold_root(comm.pid);
                 self.unread_arguments.retain(|&(pid, _)| pid != comm.pid);
-                self.unread_arguments.push((comm.pid, comm.time));
+                // A process can outlive its first thread, but hardly in the moment after an exec.
+                if !ended.contains(&comm.pid) {
+                    self.files.hold_root(comm.pid);
+                    self.unread_arguments.push((comm.pid, comm.time));
+                }
             }
             _ => {}
         }
@@ -207,6 +232,7 @@ impl Observer {
     /// The log has a gap from `time` on. A mapping that its process no longer has may have been
     /// replaced at any moment since, so it names nothing from then on.
     fn doubt_mappings(&mut self, time: u64) {
+        self.apply();
         let mappings = self.processes.latest_mappings();
         for own in mappings.chunk_by(|a, b| a.pid == b.pid) {
             let pid = own[0].pid;
@@ -233,6 +259,7 @@ impl Observer {
 
     /// Reads the known processes from /proc. Others are read when they are sampled.
     fn read_all_again(&mut self) {
+        self.apply();
         let mappings = self.processes.latest_mappings().into_iter();
         let pids: BTreeSet<u32> = mappings.map(|mapping| mapping.pid).collect();
         pids.iter().for_each(|&pid| self.take_stock(pid, now()));
@@ -248,6 +275,10 @@ impl Observer {
             self.follow();
             self.read_all_again();
         }
+    }
+
+    pub(crate) fn has_untimed_jits(&self) -> bool {
+        self.jits.need_frequent_looks()
     }
 
     /// Takes in the functions that JITs have announced.
@@ -292,6 +323,8 @@ impl Observer {
 
     /// Hands over all that was gathered since the last call.
     pub(crate) fn deliver(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.apply();
+        self.applied = 0;
         let mut deliver = || -> io::Result<()> {
             for symbols in self.kallsyms.iter_mut().flat_map(|k| k.outbox.drain(..)) {
                 sink.kernel_symbols(&symbols)?;
@@ -333,6 +366,7 @@ impl Observer {
     /// Gathers all that is still of use once more, for the next file of a rotation.
     pub(crate) fn start_over(&mut self) {
         self.records = self.processes.records().collect();
+        self.applied = self.records.len();
         self.pages.forget();
         self.files.start_over();
         if let Some(kallsyms) = &mut self.kallsyms {

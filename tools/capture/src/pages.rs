@@ -19,6 +19,9 @@ use crate::source::Batch;
 /// Names are kept for aligned blocks of this size.
 pub(crate) const PAGE: u64 = 4096;
 const CACHE_SIZE: usize = 1024;
+const SIZE: usize = size_of::<pmi_sample>();
+/// So many samples in one page are checked at once.
+const RUN: usize = 10;
 
 /// A page that a process ran in, or returns to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,8 +110,8 @@ impl Pages {
         let mut hits = Vec::new();
         for mut rest in batch {
             loop {
-                let after_plain = self.skip_known::<false>(rest);
-                let mut records = Records::new(self.skip_known::<true>(after_plain));
+                let after_plain = self.skip_plain(rest);
+                let mut records = Records::new(self.skip_chains(after_plain));
                 match records.next() {
                     Some(Ok(Record::Sample(sample))) => self.add(sample, &mut hits),
                     Some(Ok(_)) => {}
@@ -120,53 +123,89 @@ impl Pages {
         hits
     }
 
-    /// Passes over the samples whose pages are all in the cache, and returns the rest. It takes
-    /// those without details, or with `CHAIN` those that have only a chain. Most are such, and
-    /// decoding each would cost a third as much as taking it.
+    fn is_cached(&self, page: u64, pid: u32) -> bool {
+        let key = (page, owner(self.generation, pid));
+        self.cache[slot(key)] == key
+    }
+
+    /// Passes over the samples without details whose page is in the cache, and returns the rest.
+    /// Most are such, and decoding each would cost as much as taking it.
     #[inline(never)]
-    fn skip_known<'a, const CHAIN: bool>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
-        const SIZE: usize = size_of::<pmi_sample>();
-        let (mut count, mut skid) = (0, 0);
-        let (start, length) = (self.span.start, self.span.end - self.span.start);
-        let is_cached = |page, pid| {
-            let key = (page, owner(self.generation, pid));
-            self.cache[slot(key)] == key
+    fn skip_plain<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let (samples, _) =
+            <[pmi_sample] as zerocopy::FromBytes>::ref_from_prefix(bytes).unwrap_or((&[], &[]));
+        let is_plain = |sample: &pmi_sample| {
+            let start = u32::read_from(sample.as_bytes()).unwrap_or(0) & 0xff_ffff;
+            start == (abi::PMI_RECORD_SAMPLE << 16) | SIZE as u32
         };
-        let mut last = (u64::MAX, 0);
+        let (start, length) = (self.span.start, self.span.end - self.span.start);
+        let (mut rest, mut skid) = (samples, 0);
+        while let [first, ..] = rest {
+            let is_known = is_plain(first)
+                && first.time.wrapping_sub(start) < length
+                && self.is_cached(first.pc / PAGE, first.pid);
+            if !is_known {
+                break;
+            }
+            (rest, skid) = (&rest[1..], skid + u64::from(first.skid));
+            // A hot loop stays in its page. A record of another size would move the ids of those
+            // after it, and a ring is in order of time, so only a run's last needs a closer look.
+            let place = |sample: &pmi_sample| {
+                let bytes = &sample.as_bytes()[offset_of!(pmi_sample, pc)..];
+                <[u64; 2]>::read_from(bytes).unwrap_or_default()
+            };
+            let [own_pc, own_ids] = place(first);
+            let differs = |samples: &[pmi_sample]| {
+                let add =
+                    |(pcs, all), [pc, ids]: [u64; 2]| (pcs | (pc ^ own_pc), all | (ids ^ own_ids));
+                let (pcs, ids) = samples.iter().map(place).fold((0, 0), add);
+                (pcs / PAGE) | ids != 0
+            };
+            if rest.get(..1).is_none_or(differs) {
+                continue;
+            }
+            while let Some((run, after)) = rest.split_first_chunk::<RUN>() {
+                let last = &run[RUN - 1];
+                if differs(run) || !is_plain(last) || last.time.wrapping_sub(start) >= length {
+                    break;
+                }
+                // Only a rough mean is shown, so one stands for all.
+                skid += u64::from(run[0].skid) * RUN as u64;
+                rest = after;
+            }
+        }
+        let count = samples.len() - rest.len();
+        self.samples += count as u64;
+        self.skid_sum += skid;
+        &bytes[count * SIZE..]
+    }
+
+    /// The same for samples that have only a chain.
+    #[inline(never)]
+    fn skip_chains<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
         while let Some(sample) = pmi_sample::read_from(bytes) {
-            let (size, own) = (sample.header.size.into(), (sample.pc / PAGE, sample.pid));
+            let (size, page) = (sample.header.size.into(), sample.pc / PAGE);
+            // An address at the start of a page needs the one before too.
+            let is_known = |address: u64| match address % PAGE {
+                0 => address == 0,
+                _ => address / PAGE == page || self.is_cached(address / PAGE, sample.pid),
+            };
+            let words = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c));
+            let all_known = |words: &[u8]| {
+                let mut addresses = words.chunks_exact(8).filter_map(u64::read_from);
+                addresses.all(is_known)
+            };
             if u32::from(sample.header.kind) != abi::PMI_RECORD_SAMPLE
-                || sample.time.wrapping_sub(start) >= length
-                || (!CHAIN && size != SIZE)
-                || (own != last && !is_cached(own.0, own.1))
+                || !self.span.contains(&sample.time)
+                || !self.is_cached(page, sample.pid)
+                || !words.is_some_and(all_known)
             {
                 break;
             }
-            last = own;
-            if CHAIN {
-                let Some(words) = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c))
-                else {
-                    break;
-                };
-                // An address at the start of a page needs the one before too.
-                let is_known = |address: u64| match address % PAGE {
-                    0 => address == 0,
-                    _ => address / PAGE == own.0 || is_cached(address / PAGE, own.1),
-                };
-                if !words
-                    .chunks_exact(8)
-                    .filter_map(u64::read_from)
-                    .all(is_known)
-                {
-                    break;
-                }
-            }
-            count += 1;
-            skid += u64::from(sample.skid);
-            bytes = &bytes[if CHAIN { size } else { SIZE }..];
+            self.samples += 1;
+            self.skid_sum += u64::from(sample.skid);
+            bytes = &bytes[size..];
         }
-        self.samples += count;
-        self.skid_sum += skid;
         bytes
     }
 
@@ -259,6 +298,41 @@ mod tests {
             address: 0x1000,
         };
         assert_eq!(pages.scan([&bytes, &[]]), [(1, 7), (3, 8), (5, 7)].map(hit));
+    }
+
+    #[test]
+    fn no_page_is_missed_in_long_runs_between_other_records() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut bytes, mut expected) = (Vec::new(), BTreeSet::new());
+        let mut sample = pmi_sample::default();
+        (sample.header.size, sample.header.kind) = (48, abi::PMI_RECORD_SAMPLE as u8);
+        (sample.pid, sample.pc) = (1, PAGE);
+        for time in 0..20_000 {
+            let mut odd = pmi_sample { time, ..sample };
+            match random.u32(..150) {
+                0 => odd.pc = PAGE * time + 4,
+                1 => odd.pid = time as u32,
+                2 => {
+                    let (size, kind) = (8 * random.u16(1..14), 200);
+                    bytes.extend(
+                        pmi_header {
+                            size,
+                            kind,
+                            ..odd.header
+                        }
+                        .as_bytes(),
+                    );
+                    bytes.resize(bytes.len() + usize::from(size) - 8, 0);
+                }
+                _ => {}
+            }
+            bytes.extend(odd.as_bytes());
+            expected.insert((Some(odd.pid), odd.pc / PAGE * PAGE));
+        }
+        let mut pages = Pages::default();
+        let hits = pages.scan([&bytes, &[]]);
+        let found: BTreeSet<_> = hits.iter().map(|hit| (hit.pid, hit.address)).collect();
+        assert_eq!((found, pages.samples), (expected, 20_000));
     }
 
     #[test]

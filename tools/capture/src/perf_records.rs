@@ -36,18 +36,29 @@ struct Header {
     size: u16,
 }
 
+/// The bytes of each record in `bytes`.
+pub(crate) fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let size = Header::read_from_prefix(bytes).ok()?.0.size.into();
+        let record;
+        (record, bytes) = bytes.split_at_checked(size).filter(|_| size != 0)?;
+        Some(record)
+    })
+}
+
+/// One of [`pieces`].
+pub(crate) fn record(piece: &[u8], layout: RecordParseInfo) -> Option<RawEventRecord<'_>> {
+    let (Header { kind, misc, .. }, body) = Header::read_from_prefix(piece).ok()?;
+    let body = RawData::Single(body);
+    Some(RawEventRecord::new(RecordType(kind), misc, body, layout))
+}
+
 /// The records in `bytes`.
 pub(crate) fn split(
-    mut bytes: &[u8],
+    bytes: &[u8],
     layout: RecordParseInfo,
 ) -> impl Iterator<Item = RawEventRecord<'_>> {
-    std::iter::from_fn(move || {
-        let (Header { kind, misc, size }, _) = Header::read_from_prefix(bytes).ok()?;
-        let record;
-        (record, bytes) = bytes.split_at_checked(size.into())?;
-        let body = RawData::Single(record.get(size_of::<Header>()..)?);
-        Some(RawEventRecord::new(RecordType(kind), misc, body, layout))
-    })
+    pieces(bytes).map_while(move |piece| record(piece, layout))
 }
 
 /// How many records `raw` says were lost; 0 for any other kind.

@@ -18,6 +18,8 @@ use crate::{Error, Options, Result, Target};
 
 /// The longest time between two drains, and so how soon a new module or CPU is noticed.
 const HOUSEKEEPING: u64 = SECOND;
+/// The same while a JIT may replace functions, which is how well we know when it did.
+const JIT_INTERVAL: u64 = SECOND / 20;
 
 /// What [`Session::step`] saw.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,7 @@ pub struct Session {
     options: Options,
     delay: Delay,
     next_housekeeping: u64,
+    last_drain: u64,
     /// When rotating: the accounts of all records so far.
     tally: Option<Tally>,
     /// The totals as of the last cut, or the finish.
@@ -104,6 +107,7 @@ impl Session {
             options,
             delay: Delay::default(),
             next_housekeeping: now() + HOUSEKEEPING,
+            last_drain: now(),
             tally: options.first_part.map(|_| Tally::new(&metadata)),
             metadata,
             closed: Totals::default(),
@@ -120,7 +124,7 @@ impl Session {
         &mut self.metadata
     }
 
-    /// The mean skid of all samples so far, if each has one.
+    /// About the mean skid of all samples so far, if each has one.
     pub fn mean_skid(&self) -> Option<f64> {
         self.observer
             .mean_skid()
@@ -154,22 +158,25 @@ impl Session {
         timeout: Option<Duration>,
         others: &[BorrowedFd],
     ) -> Result<Step> {
-        let longest = Duration::from_nanos(self.next_housekeeping.saturating_sub(now()));
+        let due = match self.observer.has_untimed_jits() {
+            true => self.next_housekeeping.min(self.last_drain + JIT_INTERVAL),
+            false => self.next_housekeeping,
+        };
+        let longest = Duration::from_nanos(due.saturating_sub(now()));
         let (woken, is_due) = self.wait(timeout.unwrap_or(longest).min(longest), others)?;
         let keeps_house = now() >= self.next_housekeeping;
         if keeps_house {
             self.next_housekeeping = now() + HOUSEKEEPING;
             self.observer.look_around();
         }
-        // Sideband wakes us for every record, which is no reason to write a few samples.
-        if is_due || keeps_house {
+        // Sideband wakes us for every record, which is no reason to write anything.
+        if is_due || now() >= due {
             for producer in &mut self.producers {
                 producer.has_ended |= producer.source.has_ended()?;
             }
             self.drain(sink)?;
         } else {
-            self.observer.follow();
-            self.observer.deliver(sink)?;
+            self.observer.glance();
         }
         let stopped = self.producers.iter().all(|producer| producer.has_ended);
         Ok(Step { stopped, woken })
@@ -201,6 +208,7 @@ impl Session {
 
     fn drain(&mut self, sink: &mut dyn Sink) -> Result<()> {
         let began = now();
+        self.last_drain = began;
         self.observer.follow_jits();
         let mut unwound = Vec::new();
         let mut take = |batches: &[Batch]| {

@@ -50,6 +50,18 @@ fn visible(pid: i32) -> Option<u32> {
     (pid > 0).then_some(pid as u32)
 }
 
+/// Whether the bytes of two records map the same plain memory, as a JIT does at each change of
+/// protection.
+pub(super) fn repeats(own: &[u8], earlier: &[u8]) -> bool {
+    /// The header, the ids, the address and the length.
+    const PLACE: usize = 32;
+    const PATH: Range<usize> = 72..80;
+    let place = own.first_chunk::<PLACE>();
+    place.is_some_and(|place| place.starts_with(&sys::PERF_RECORD_MMAP2.to_ne_bytes()))
+        && place == earlier.first_chunk()
+        && [own, earlier].map(|map| map.get(PATH)) == [Some(&b"//anon\0\0"[..]); 2]
+}
+
 fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
@@ -62,15 +74,6 @@ impl Entry {
             | Self::Loss(time) => *time,
             Self::Other(record) => record.time(),
         }
-    }
-
-    /// Whether it maps the same plain memory again, as a JIT does at each change of protection.
-    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
-        let (Self::Mapping(own, _), Self::Mapping(other, _)) = (self, earlier) else {
-            return false;
-        };
-        let place = |map: &Mmap| (map.pid, map.start, map.length);
-        place(own) == place(other) && [own, other].iter().all(|map| map.path.0 == b"//anon")
     }
 
     pub(super) fn parse(raw: &RawEventRecord) -> Option<Self> {

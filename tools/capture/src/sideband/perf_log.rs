@@ -13,7 +13,7 @@ use linux_perf_event_reader::RecordParseInfo;
 use pmi_client::perf::{self, sys, Buffer, Event};
 use pmi_client::{cpus, process};
 
-use super::entry::Entry;
+use super::entry::{self, Entry};
 use super::family::Family;
 use crate::clock::now;
 use crate::perf_support::{idle_event, GIVES_BUILD_IDS, LOST_FORMAT};
@@ -211,16 +211,24 @@ impl PerfLog {
         for cpu in &mut self.cpus {
             self.bytes.clear();
             cpu.buffer.drain_into(&mut self.bytes);
-            let mut last = None;
-            for record in perf_records::split(&self.bytes, self.layout) {
-                last = record.timestamp();
+            let mut last: &[u8] = &[];
+            for piece in perf_records::pieces(&self.bytes) {
+                let is_news = !entry::repeats(piece, std::mem::replace(&mut last, piece));
+                let Some(record) = is_news
+                    .then(|| perf_records::record(piece, self.layout))
+                    .flatten()
+                else {
+                    continue;
+                };
                 if *LOST_FORMAT == 0 {
                     self.lost += perf_records::lost_by(&record);
                 }
                 self.held.extend(Entry::parse(&record));
             }
-            filled_at
-                .extend(last.filter(|_| self.bytes.len() + MAX_RECORD_SIZE > self.buffer_size));
+            if self.bytes.len() + MAX_RECORD_SIZE > self.buffer_size {
+                filled_at
+                    .extend(perf_records::record(last, self.layout).and_then(|r| r.timestamp()));
+            }
         }
         if let Some(&time) = filled_at.iter().min() {
             let lost = self.lost();
