@@ -10,7 +10,8 @@ from lab.kernel import NAMES
 from support import DELIVERIES, KMEMLEAK, PSEUDO_NMI, run_guest
 
 #: A delivery, and whether its interrupt is an NMI. A shared line never is.
-SETTINGS = [(name, False) for name in DELIVERIES] + [("chained", True), ("perf", True)]
+SETTINGS = [(name, nmi) for nmi in (False, True) for name in DELIVERIES]
+SETTINGS.remove(("shared", True))
 
 SCRIPT = """
 beside() {{ while [ ! -e finished ]; do "$@"; sleep {pause}; done; }}
@@ -27,6 +28,7 @@ while [ ! -e perf-began ]; do sleep 0.2; done
 beside replug & replugs=$!
 beside guest & guests=$!
 stress {seed} {operations} >reached
+hooked >hooked
 touch finished
 wait $replugs
 wait $guests
@@ -50,16 +52,19 @@ def stress(share, delivery, nmi, seed, operations, kernel):
         timeout=600 + operations / 50,
     )
     assert run.text("replugged") and run.text("guests")
-    return run.json("reached")
+    reached = run.json("reached")
+    assert reached["overflows"] >= operations, f"the overflow path was hardly raced: {reached}"
+    return reached | ({"hooked": run.json("hooked")} if delivery == "entry" else {})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--operations", type=int, default=1_000_000, help="over all five settings")
+    parser.add_argument("--operations", type=int, default=1_000_000, help="over all settings")
     parser.add_argument("--kernel", choices=NAMES, default="debug")
     given = parser.parse_args()
-    each = given.operations // len(SETTINGS)
+    # Each setting has four workers.
+    each = 4 * -(-given.operations // (4 * len(SETTINGS)))
     for number, (delivery, nmi) in enumerate(SETTINGS):
         began = time.monotonic()
         with tempfile.TemporaryDirectory() as share:

@@ -45,7 +45,7 @@ def reload_script(loads):
 
 
 def test_a_short_stress_run_is_clean(tmp_path):
-    reached = stress(tmp_path, "chained", True, seed=1, operations=40_000, kernel="virt")
+    reached = stress(tmp_path, "entry", True, seed=1, operations=40_000, kernel="virt")
     assert all(count > 0 for count in reached.values()), reached
 
 

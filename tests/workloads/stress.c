@@ -3,12 +3,14 @@
  * stress SEED OPERATIONS: four processes make nearly valid requests of the device.
  *
  * Each operation draws its numbers from its own position in the sequence, so a seed gives the same
- * requests whatever the answers were. Only the interleaving differs between runs.
+ * requests whatever the answers were. Between them, a worker waits until its streams have had an
+ * overflow for each, so that the requests race the overflow path.
  */
 #include "device.h"
 
 #define WORKERS 4
 #define CPUS 4
+#define OVERHEAD 60
 
 struct slot {
 	int fd;
@@ -19,10 +21,10 @@ struct slot {
 };
 
 static struct slot slots[2];
-static uint64_t state;
+static uint64_t state, closed_overflows;
 /* Shared by the workers: what succeeded, to show that the run was not all refusals. */
 static struct {
-	uint64_t configured, started, mapped, samples, balanced;
+	uint64_t configured, started, mapped, samples, balanced, overflows;
 } *reached;
 
 #define REACHED(what, count) __atomic_fetch_add(&reached->what, count, __ATOMIC_RELAXED)
@@ -71,18 +73,18 @@ static void check_accounts(int fd, uint32_t cpu)
 
 static struct pmi_config nearly_valid_config(void)
 {
-	struct pmi_config config = user_cycles(2000000 + draw(8000000));
+	struct pmi_config config = user_cycles(draw(8) ? 20000 + draw(400000) : 10000000);
 	static const uint32_t filters[] = { 0, 0, PMI_EVENT_EXCLUDE_KERNEL, PMI_EVENT_EXCLUDE_USER,
 					    PMI_EVENT_EXCLUDE_HOST, PMI_EVENT_EXCLUDE_GUEST };
 
 	config.events[0].flags = filters[draw(COUNT(filters))];
-	config.flags = draw(2) * (PMI_CONFIG_STACKS | draw(2) * PMI_CONFIG_CHAINS) |
-		       draw(2) * PMI_CONFIG_JITTER | draw(2) * PMI_CONFIG_SPLIT_GUESTS |
-		       draw(2) * PMI_CONFIG_GUESTS;
-	config.ring_size = PAGE;
+	config.flags = !draw(3) * (PMI_CONFIG_STACKS | draw(2) * PMI_CONFIG_CHAINS) |
+		       !draw(4) * PMI_CONFIG_JITTER | draw(2) * PMI_CONFIG_SPLIT_GUESTS |
+		       draw(2) * PMI_CONFIG_GUESTS | draw(2) * PMI_CONFIG_PATIENT;
+	config.ring_size = PAGE << 2 * draw(2);
 	if (config.flags & PMI_CONFIG_CHAINS && draw(2))
 		config.flags |= PMI_CONFIG_USER_STACKS, config.ring_size = PMI_MIN_COPYING_RING;
-	config.max_overhead = 2;
+	config.max_overhead = OVERHEAD;
 	config.cpus[0] = draw(4) ? 1UL << draw(CPUS) : draw(1 << CPUS);
 	if (!draw(3))
 		config = of_task(config, getpid());
@@ -99,7 +101,7 @@ static struct pmi_config nearly_valid_config(void)
 		uint32_t *words = (uint32_t *)&config;
 
 		words[draw(2) ? draw(13) : draw(sizeof(config) / 4)] = edge();
-		config.max_overhead = config.max_overhead > 100 ? 101 : 2;
+		config.max_overhead = config.max_overhead > 100 ? 101 : OVERHEAD;
 	}
 	return config;
 }
@@ -131,11 +133,27 @@ static void unmap(struct slot *slot)
 	slot->ring = (struct ring){};
 }
 
+static uint64_t overflows_of(struct slot *slot)
+{
+	struct pmi_stats stats = { .size = sizeof(stats), .cpu = PMI_ALL_CPUS };
+
+	return ioctl(slot->fd, PMI_IOC_STATS, &stats) ? 0 : stats.overflows;
+}
+
+static void leave(struct slot *slot)
+{
+	uint64_t overflows = overflows_of(slot);
+
+	closed_overflows += overflows;
+	REACHED(overflows, overflows);
+	close(slot->fd);
+}
+
 static void reopen(struct slot *slot)
 {
 	if (draw(2))
 		halt(slot);
-	close(slot->fd);
+	leave(slot);
 	unmap(slot);
 	*slot = (struct slot){ .fd = open_device(O_NONBLOCK) };
 	configure(slot);
@@ -189,7 +207,7 @@ static void read_records(struct slot *slot)
 static void ask(struct slot *slot)
 {
 	static const unsigned long requests[] = { PMI_IOC_INFO, PMI_IOC_STATS, PMI_IOC_REFUSAL,
-						  PMI_IOC_SET_PERIOD, _IO(PMI_IOC_TYPE, 0x7f), 0 };
+						  PMI_IOC_SET_PERIOD, PMI_IOC_ENTRY, _IO(PMI_IOC_TYPE, 0x7f), 0 };
 	uint32_t words[1024] = { draw(2) ? 144 : edge(), edge(), 0, draw(2) * edge() };
 
 	attempt(ioctl(slot->fd, requests[draw(COUNT(requests))], draw(16) ? words : NULL));
@@ -252,6 +270,24 @@ static const struct {
 	{ 8, ask_cpu }, { 7, fork_and_kill },
 };
 
+/* Keeps busy until this worker's streams have had @due overflows, and replaces any that stalls. */
+static void keep_up(uint64_t due)
+{
+	for (uint64_t had = 0, has, stalls = 0;; had = has) {
+		has = closed_overflows + overflows_of(&slots[0]) + overflows_of(&slots[1]);
+		if (has >= due)
+			return;
+		if (had && has < had + 4 && ++stalls % 4 == 0)
+			reopen(&slots[draw(COUNT(slots))]);
+		else if (!has)
+			reopen(&slots[0]);
+		for (size_t i = 0; i < COUNT(slots); i++)
+			read_records(&slots[i]);
+		for (volatile int spin = 0; spin < 100000; spin++)
+			;
+	}
+}
+
 static void work(uint64_t seed, long count)
 {
 	for (size_t i = 0; i < COUNT(slots); i++)
@@ -263,7 +299,11 @@ static void work(uint64_t seed, long count)
 		for (unsigned int roll = draw(10000); roll >= operations[chosen].weight; chosen++)
 			roll -= operations[chosen].weight;
 		operations[chosen].run(&slots[draw(COUNT(slots))]);
+		if (n % 256 == 255 || n == count - 1)
+			keep_up(n + 1);
 	}
+	for (size_t i = 0; i < COUNT(slots); i++)
+		leave(&slots[i]);
 }
 
 int main(int argc, char **argv)
@@ -278,6 +318,8 @@ int main(int argc, char **argv)
 	for (int i = 0; i < WORKERS; i++)
 		EQUAL(reap(workers[i]), 0);
 	EQUAL(module_info().nr_streams, 0);
-	printf("{\"configured\": %lu, \"started\": %lu, \"mapped\": %lu, \"samples\": %lu, \"balanced\": %lu}\n",
-	       reached->configured, reached->started, reached->mapped, reached->samples, reached->balanced);
+	printf("{\"configured\": %lu, \"started\": %lu, \"mapped\": %lu, \"samples\": %lu, \"balanced\": %lu, "
+	       "\"overflows\": %lu}\n",
+	       reached->configured, reached->started, reached->mapped, reached->samples, reached->balanced,
+	       reached->overflows);
 }
