@@ -28,7 +28,8 @@ WORKLOADS = {
     **{f"threads-{n}": brief("threads", n) for n in (0.25, 1, 4)},
     "crowd": brief("crowd", 0.5),
     "switches": ("switches", 15_000, 15_000, 10_000, 25_000),
-    "bursts": ("bursts", 300, 100_000, 70_000, 30_000),
+    # A quarter as many would give 240 samples, and a standard deviation of 1.3 points.
+    "bursts": ("bursts", 1200, 100_000, 70_000, 30_000),
 }
 #: Recorded with these flags, and not counted by perf.
 OTHERS = {
