@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
 # What a default recording costs apart from its samples. Each line has perf's figure and then pmi's,
-# and the first two start with the time without either.
+# and the first three start with the time without either.
 set -e
 modprobe pmi_samples
 
@@ -24,5 +24,8 @@ slowdown() {
 # shellcheck disable=SC2016 # The inner shell expands it.
 slowdown sh -c 'for i in $(seq 200); do /bin/loop 2; done'
 slowdown reprotect 8000
+# Long enough to include the work that pmi puts off for up to a second.
+# shellcheck disable=SC2016
+slowdown sh -c 'for i in $(seq 8000); do /bin/loop 2; done'
 for tool in perf pmi; do least stopwatch timing $tool record true; done | xargs
 stat -c %s perf.data pmi.data | xargs

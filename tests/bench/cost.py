@@ -9,14 +9,18 @@ PROFILERS = {
     "pmi-perf": "`pmi record`, `perf` delivery",
     "pmi-shared": "`pmi record`, `shared`",
     "pmi-chained": "`pmi record`, `chained`",
-    "unread": "`chained`, ring unread",
+    "pmi-entry": "`pmi record`, `entry`",
+    "unread-entry": "`entry`, ring unread",
+    "unread-chained": "`chained`, ring unread",
     "floor": "The floor",
 }
+#: These need a kernel with our patches.
+PATCHED = ("pmi-shared", "pmi-entry", "unread-entry")
 RECORDERS = ["perf-lifted", "pmi-perf", "pmi-chained"]
 
 #: Each table's cases, as cost.sh takes them. 600,000 samples wrap the default ring seven times.
 TABLES = {
-    "headline": [f"{name}:loop:1000:600000" for name in PROFILERS if name != "pmi-shared"],
+    "headline": [f"{name}:loop:1000:600000" for name in PROFILERS if name not in PATCHED],
     "stacks": [f"{name}:calls:1000:250000:fp" for name in RECORDERS],
     "dwarf": [f"{name}:calls:250000:4000:dwarf" for name in ("perf-lifted", "pmi-chained")],
     "sqlite3": [f"{name}:sqlite3:1000:100000" for name in ("perf-default", *RECORDERS)],
@@ -47,12 +51,13 @@ class Measurement:
 
     def row(self, cycles_per_ns):
         profiler, workload, period, *_ = self.case.split(":")
-        due = self.events / int(period)
+        # With default flags, the rate says what is due.
+        due = self.events / int(period) if period.isdigit() else self.sampled_ns / 250_000
         cost = (self.sampled_ns - self.alone_ns) * cycles_per_ns / (self.kept or due)
         return [
             PROFILERS[profiler],
             workload,
-            f"{int(period):,}",
+            f"{int(period):,}" if period.isdigit() else period,
             f"{self.kept:,}" if self.kept else "none",
             f"{cost:,.0f}",
             f"{self.kept / due:.1%}" if self.kept else "none",

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
 # cost.sh MODULES CASE...: measures each PROFILER:WORKLOAD:PERIOD:SAMPLES[:fp|dwarf], as root.
+# A PERIOD of `default` takes no flags but `-o`, and `all` adds `-a`. Both aim at 4,000 a second.
 # MODULES has pmi_samples.ko and pmi_floor.ko. It prints one line for each case, for cost.py.
 #
 # Everything runs on CPU 0, so the workload's extra time is the whole system's cost.
@@ -41,6 +42,7 @@ copy_here() {
 }
 
 # PROFILER COMMAND...: runs the command, and sets `kept` to the samples in `data`.
+# shellcheck disable=SC2086 # The flags are several words.
 profile() {
 	profiler=$1
 	shift
@@ -50,22 +52,20 @@ profile() {
 		"$@"
 		kept=-
 		;;
-	unread)
+	unread-*)
 		# Nobody reads the ring, which holds every sample: the interrupt path alone.
-		insmod "$modules/pmi_samples.ko" delivery=chained
+		insmod "$modules/pmi_samples.ko" delivery="${profiler#unread-}"
 		kept=$(unread "$period" "$@")
 		;;
 	perf-default | perf-lifted)
 		[ "$profiler" = perf-default ] || throttle 100000000 0
-		perf record -q -B -N --no-bpf-event -e cycles:u -c "$period" ${stacks:+--call-graph "$stacks"} \
-			-o data -- "$@"
+		perf record -q -B -N --no-bpf-event $flags -o data -- "$@"
 		reader="perf report --stdio --children --no-inline"
 		kept=$(perf report -i data --stats 2>/dev/null | awk '/SAMPLE events/ { print $3; exit }')
 		;;
 	pmi-*)
 		insmod "$modules/pmi_samples.ko" delivery="${profiler#pmi-}"
-		pmi record -e cycles:u -c "$period" ${stacks:+--call-graph "$stacks"} --max-overhead 100 \
-			-o data -- "$@" 2>summary
+		pmi record $flags $unbounded -o data -- "$@" 2>summary
 		reader="pmi report --stdio -g"
 		kept=$(sed -n 's/^[^0-9]*\([0-9,]*\) samples.*/\1/p' summary | tr -d ,)
 		;;
@@ -84,6 +84,13 @@ for case in "$@"; do
 	IFS=: read -r profiler workload period samples stacks <<END
 $case
 END
+	unbounded=
+	case $period in
+	default) flags='' period=250000 ;;
+	all) flags=-a period=250000 ;;
+	*) flags="-e cycles:u -c $period" unbounded="--max-overhead 100" ;;
+	esac
+	flags="$flags ${stacks:+--call-graph $stacks}"
 	case $workload in
 	loop) set -- loop $((period * samples)) ;;
 	calls) set -- calls $((period * samples)) ;;

@@ -12,6 +12,7 @@ from pathlib import Path
 from cost import PROFILERS, RECORDERS, TABLES, Measurement, print_costs, print_table
 from lab import products, vm
 from lab.cache import OUT, output
+from lab.kernel import MITIGATED
 from lab.machine import Machine
 
 HERE = Path(__file__).resolve().parent
@@ -42,18 +43,30 @@ def measure(cases, machine="ppi", smp=1, kernel_name=KERNEL, **options):
     return result.stdout.decode().splitlines()
 
 
+def print_entry_costs():
+    headline = [f"{name}:loop:1000:600000" for name in ("perf-lifted", "pmi-entry")]
+    rates = ("loop:250000:8000", "loop:default:8000")
+    cases = [f"{name}:{rate}" for rate in rates for name in ("perf-lifted", "pmi-entry")]
+    unread = "unread-entry:loop:1000:600000"
+    print_costs("entry", measure([*headline, unread, *cases]), UNIT)
+    print_costs("entry, mitigated", measure([*headline, *cases], kernel_name=MITIGATED), UNIT)
+    from_c = measure(headline[1:], kernel_name=MITIGATED, append="early_irq.vector=0")
+    print_costs("entry, mitigated, from the C handler", from_c, UNIT)
+
+
 def print_costs_beside_samples():
     """With default flags, on Debian's kernel."""
     script = (HERE / "beside.sh").read_text()
     result = vm.run(vm.Boot(STOCK, Machine(smp=1, exact=True), timeout=900), script)
     if result.status:
         sys.exit(result.stderr.decode(errors="replace"))
-    execs, protections, times, sizes = (
+    *slowdowns, times, sizes = (
         list(map(int, line.split())) for line in result.stdout.decode().splitlines()
     )
+    names = ("200 execs", "8,000 mprotect pairs", "8,000 execs")
     rows = [
         [name, *(f"{ns / alone - 1:.0%} slower" for ns in others)]
-        for name, (alone, *others) in (("200 execs", execs), ("8,000 mprotect pairs", protections))
+        for name, (alone, *others) in zip(names, slowdowns, strict=True)
     ]
     rows.append(["Recording `true`", *(f"{ns / 1e6:.0f} ms" for ns in times)])
     rows.append(["Its file", *(f"{size / 1024:.0f} KiB" for size in sizes)])
@@ -114,12 +127,11 @@ def main(wanted):
     for title, cases in tables.items():
         print_costs(title, [next(lines) for _ in cases], UNIT)
     if not wanted or "stock" in wanted:
-        cases = [
-            f"{name}:{workload}:250000:8000{stacks}"
-            for workload, stacks in (("loop", ""), ("calls", ":fp"))
-            for name in ("perf-lifted", "pmi-chained")
-        ]
+        runs = ("loop:250000:8000", "calls:250000:8000:fp", "loop:default:8000", "loop:all:8000")
+        cases = [f"{name}:{run}" for run in runs for name in ("perf-lifted", "pmi-chained")]
         print_costs("stock", measure(cases, kernel_name=STOCK), UNIT)
+    if not wanted or "entry" in wanted:
+        print_entry_costs()
     if not wanted or "beside" in wanted:
         print_costs_beside_samples()
     if not wanted or "shared" in wanted:
