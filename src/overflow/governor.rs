@@ -34,6 +34,10 @@ const EVIDENCE: u64 = 16;
 /// squared. Between two shifts the samples stay evenly spaced, which is more precise than random.
 const SHIFT_EVERY: u64 = 32;
 const SHIFT: u64 = ONE * 382 / 1000;
+/// A much shorter loop can divide both the period and the shift. So each shift also moves the period
+/// within a range this wide, and no such lock outlasts it. Each move is followed by its mirror image,
+/// so that the shifts still add up as they should.
+const DETUNING: u64 = ONE / 64;
 
 /// What happened since the last review.
 pub(crate) struct Interval {
@@ -69,6 +73,9 @@ pub(crate) struct Governor {
     /// The overflows since the last shift, and whether that was after the last review.
     unshifted: u64,
     has_shifted: bool,
+    /// The place in [`DETUNING`] as a fraction, and the number of moves so far.
+    tuning: u16,
+    moves: u32,
 }
 
 /// Consecutive crowded overflows.
@@ -120,6 +127,8 @@ impl Governor {
             streak: Streak::default(),
             unshifted: 0,
             has_shifted: false,
+            tuning: 1 << 15,
+            moves: 0,
         }
     }
 
@@ -130,7 +139,12 @@ impl Governor {
     }
 
     pub(crate) fn is_throttling(&self) -> bool {
-        self.period > self.wanted
+        self.period > scaled(self.wanted, self.detuning())
+    }
+
+    /// The ratio of the period that is used to the wanted one.
+    fn detuning(&self) -> u64 {
+        (ONE - DETUNING / 2).wrapping_add(u64::from(self.tuning).wrapping_mul(DETUNING) >> FRACTION)
     }
 
     /// The least that [`Self::varied_period`] can be until the next review.
@@ -227,6 +241,9 @@ impl Governor {
             Rate::Hertz(hertz) => self.follow_rate(hertz, last).abs_diff(ONE) < ONE / 8,
             Rate::Period(_) => true,
         };
+        if self.unshifted >= SHIFT_EVERY {
+            self.detune();
+        }
         if self.share < 100 {
             self.keep_share(last);
         }
@@ -234,6 +251,20 @@ impl Governor {
         self.settle();
         let is_sparse = last.overflows.saturating_mul(1_000_000) / CALM_BURST < last.ns;
         self.is_calm = is_near && is_sparse && self.affordable.max(self.guard) < self.wanted / 2;
+    }
+
+    fn detune(&mut self) {
+        self.moves = self.moves.wrapping_add(1);
+        // The square keeps this out of step with the shifts.
+        let random = self
+            .moves
+            .wrapping_mul(self.moves)
+            .wrapping_mul(0x9e37_79b9)
+            >> 16;
+        self.tuning = match self.moves % 2 {
+            0 => !self.tuning,
+            _ => random as u16,
+        };
     }
 
     /// Returns how the rate compared with the wanted one.
@@ -246,7 +277,10 @@ impl Governor {
             .overflows
             .saturating_mul(NS_PER_SECOND)
             .saturating_add(shift);
-        let ratio = ratio(got, last.ns.saturating_mul(hertz.into())).max(ONE / 4);
+        // The same goes for the detuning.
+        let tuned = ratio(ONE, self.detuning());
+        let due = last.ns.saturating_mul(hertz.into());
+        let ratio = (ratio(got, due).wrapping_mul(self.detuning()) >> FRACTION).max(ONE / 4);
         // Time asleep looks like a rare event, and tasks that take turns may overflow in quick
         // succession by chance. So a broken interval counts only if it shows a clear excess.
         if !last.unbroken && (ratio < 2 * ONE || last.overflows < EVIDENCE / 2) {
@@ -261,7 +295,7 @@ impl Governor {
         };
         let rest = ONE.wrapping_mul(EVIDENCE.wrapping_sub(weight));
         let step = ratio.wrapping_mul(weight).wrapping_add(rest) / EVIDENCE;
-        self.wanted = scaled(self.period, step);
+        self.wanted = scaled(self.period, step.wrapping_mul(tuned) >> FRACTION);
         ratio
     }
 
@@ -286,6 +320,7 @@ impl Governor {
     }
 
     fn settle(&mut self) {
-        self.period = self.wanted.max(self.affordable).max(self.guard);
+        let wanted = scaled(self.wanted, self.detuning());
+        self.period = wanted.max(self.affordable).max(self.guard);
     }
 }

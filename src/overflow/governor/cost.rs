@@ -7,7 +7,7 @@ use crate::ring::record::SAMPLE_WORDS;
 /// The kernel's number for a CPU's highest clock rate.
 const FULL_SPEED: u64 = 1024;
 /// The reader looks at so many words, and saves them, in the time of one rich sample.
-const READER_WORDS: u64 = 64;
+const READER_WORDS: u64 = 52;
 
 /// The time from an interrupt to its return, by each way through the sampler.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
@@ -21,9 +21,9 @@ pub(crate) struct Costs {
 
 impl Costs {
     /// The probe can only interrupt the kernel, and KPTI and the BHB mitigation apply to programs.
-    /// In instructions, they come to a third of what the general path adds to a rich sample.
+    /// In instructions, they come to two fifths of what the general path adds to a rich sample.
     pub(crate) fn new(lean_ns: u64, rich_ns: u64, general_ns: u64, is_mitigated: bool) -> Self {
-        let mitigations_ns = general_ns.saturating_sub(rich_ns) / 3;
+        let mitigations_ns = general_ns.saturating_sub(rich_ns).saturating_mul(2) / 5;
         Self {
             lean_ns,
             rich_ns,

@@ -67,6 +67,35 @@ fn events_on_one_cpu_together_keep_within_the_largest_share() {
 }
 
 #[test]
+fn a_rate_locks_onto_no_short_loop() {
+    // Each of these divides the period, and its shift or nearly so.
+    for length in [500, 2500, 5000, 6250, 10_000, 31_250, 50_000] {
+        let mut governor = Governor::new(Rate::Hertz(4000), 250_000, 100, None);
+        let (mut time, mut in_first_tenth) = (0, 0);
+        for _ in 0..100 {
+            let began = time;
+            for _ in 0..32 {
+                time += u64::from(governor.next_period());
+                in_first_tenth += u32::from(time % length < length / 10);
+            }
+            governor.review(&Interval {
+                ns: time - began,
+                overflows: 32,
+                busy_ns: 0,
+                unbroken: false,
+                sharers: 1,
+            });
+        }
+        // Three standard deviations, and the first 32, which are still locked.
+        assert!(
+            in_first_tenth.abs_diff(320) < 80,
+            "{in_first_tenth} in {length}"
+        );
+        assert!(!governor.is_throttling() && time.abs_diff(810_000_000) < 4_000_000);
+    }
+}
+
+#[test]
 fn the_share_holds_at_another_clock_rate_than_the_probes() {
     // A sample takes `COST` at the highest rate, which the kernel calls 1024.
     for (probed, now) in [(256, 1024), (1024, 300), (400, 400)] {
