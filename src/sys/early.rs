@@ -146,8 +146,8 @@ impl<T, S> Early<'_, T, S> {
         // SAFETY: The table is this CPU's. No overflow handler and none of perf's code can run on
         // it before the hook returns, and the result borrows our token. The site is this CPU's too.
         unsafe {
-            let mut ours = Overflowed::find(self.table(), index, callback, || self.registers)?;
-            self.site.bookmark.set(&mut ours);
+            let ours = Overflowed::find(self.table(), index, callback, || self.registers)?;
+            self.site.bookmark.set(&ours);
             Some(ours)
         }
     }

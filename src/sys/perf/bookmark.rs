@@ -2,7 +2,11 @@
 
 //! Remembers where the event on one CPU's cycle counter leads, which saves five dependent loads.
 
-use super::{event::ID, handler::Overflowed, loaded::Loaded};
+use super::{
+    event::ID,
+    handler::{state_of, Overflowed},
+    loaded::Loaded,
+};
 use crate::{
     arch::pmu::CYCLE_COUNTER,
     sys::{interrupted::Interrupted, pmu::Table},
@@ -31,10 +35,11 @@ impl<T> Bookmark<T> {
     ///
     /// The bookmark must be used on this CPU only.
     #[inline(always)]
-    pub(in crate::sys) unsafe fn set(&self, ours: &mut Overflowed<'_, T>) {
-        if let (0, Some(state)) = (ours.tag, &mut ours.state) {
+    pub(in crate::sys) unsafe fn set(&self, ours: &Overflowed<'_, T>) {
+        // SAFETY: The event is one of ours, and loaded here.
+        if let (0, Some(state)) = unsafe { state_of(ours.event.as_ptr()) } {
             self.id.set(ours.event.get(&ID));
-            self.state.set(NonNull::from(&mut **state));
+            self.state.set(state);
         }
     }
 

@@ -59,19 +59,37 @@ impl<'a, T> Overflowed<'a, T> {
     /// token must be borrowed mutably for `'a`.
     #[inline(always)]
     unsafe fn new(event: NonNull<c::perf_event>, index: u32, at: Interrupted<'a>) -> Self {
-        // SAFETY: The counter keeps the `PerCpu` alive while it or a copy is loaded. That has an
-        // entry for this CPU, which the borrowed token makes ours alone. `Attached::new` checked the tag.
+        // SAFETY: The counter keeps the `PerCpu` alive while it or a copy is loaded, and the
+        // borrowed token makes this CPU's part ours alone.
         unsafe {
-            let context = &*CONTEXT.get(event.as_ptr()).cast::<Context<T>>();
-            core::hint::assert_unchecked(context.tag < SAMPLED_TAGS);
-            let state = (*context.states.add(cpu::this() as usize)).as_ref();
+            let (tag, state) = state_of(event.as_ptr());
             Self {
                 event: Loaded::new(event, index),
-                tag: context.tag,
-                state: state.map(|state| &mut *state.get()),
+                tag,
+                state: state.map(|mut state| state.as_mut()),
                 at,
             }
         }
+    }
+}
+
+/// The tag of `event`, and this CPU's part of its `PerCpu`.
+///
+/// # Safety
+///
+/// `event` must be live, have a callback, and lead to a `PerCpu<T>`.
+#[inline(always)]
+pub(super) unsafe fn state_of<T>(event: RawEvent) -> (usize, Option<NonNull<T>>) {
+    // SAFETY: The event keeps the `PerCpu` alive, which has an entry for this CPU. `Attached::new`
+    // checked the tag.
+    unsafe {
+        let context = &*CONTEXT.get(event).cast::<Context<T>>();
+        core::hint::assert_unchecked(context.tag < SAMPLED_TAGS);
+        let state = (*context.states.add(cpu::this() as usize)).as_ref();
+        (
+            context.tag,
+            state.map(|state| NonNull::from(&**state).cast()),
+        )
     }
 }
 
