@@ -10,7 +10,7 @@ use pmi_client::cgroup::Hierarchy;
 use pmi_client::process;
 use pmi_processes::UNKNOWN;
 use pmi_recording::{Cgroup, Mmap, Sideband, Sink};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::attention::Attention;
 use crate::clock::{now, SECOND};
@@ -169,10 +169,12 @@ impl Observer {
         let entries = self.log.take();
         // /proc has nothing more to say of these.
         let ended = entries.iter().filter_map(|entry| match entry {
-            Entry::Other(Sideband::Exit(exit)) if exit.tid == exit.pid => Some(exit.pid),
+            Entry::Other(Sideband::Exit(exit)) if exit.tid == exit.pid => {
+                Some((exit.pid, exit.time))
+            }
             _ => None,
         });
-        let ended: FxHashSet<u32> = ended.collect();
+        let ended: FxHashMap<u32, u64> = ended.collect();
         let has_entries = !entries.is_empty();
         for entry in entries {
             match entry {
@@ -213,13 +215,13 @@ impl Observer {
         }
     }
 
-    fn changed(&mut self, record: Sideband, ended: &FxHashSet<u32>) {
+    fn changed(&mut self, record: Sideband, ended: &FxHashMap<u32, u64>) {
         match &record {
             Sideband::Fork(fork) => self.files.witness(fork.parent_pid),
             Sideband::Comm(comm) if comm.exec => {
                 self.unread_arguments.retain(|&(pid, _)| pid != comm.pid);
-                // A process can outlive its first thread, but hardly in the moment after an exec.
-                if !ended.contains(&comm.pid) {
+                // An earlier end is that of the first thread, when another one execs.
+                if ended.get(&comm.pid).is_none_or(|&time| time < comm.time) {
                     self.files.hold_root(comm.pid);
                     self.unread_arguments.push((comm.pid, comm.time));
                 }
