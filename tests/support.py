@@ -52,7 +52,7 @@ find /tmp -maxdepth 1 -type f -exec cp {{}} /share/ +
 [ -d /sys/module/pmi_samples ] || exit 0
 rmmod pmi_samples || exit
 [ -z "$(ls /sys/bus/event_source/devices | grep armv)" ] && exit
-perf stat -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
+perf stat -a -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
 """
 
 
@@ -144,9 +144,14 @@ def pmi(*arguments, check=True, **options):
     return result
 
 
-@functools.lru_cache(maxsize=16)
 def dump(path):
     """Reads a whole recording, and checks that its accounts balance."""
+    # pytest gives the folder of a test that has passed to the next of that name.
+    return _dump(path, Path(path).stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=16)
+def _dump(path, _modified):
     result = Dump(
         [json.loads(line) for line in pmi("dump", "--json", "-i", path).stdout.splitlines()]
     )
