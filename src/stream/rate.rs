@@ -41,6 +41,7 @@ impl Jitter {
         self.0 != 0
     }
 
+    #[inline(always)]
     pub(crate) fn vary(&mut self, period: u32) -> u32 {
         if !self.is_on() {
             return period;

@@ -4,7 +4,7 @@
 
 use super::{c, cpu, field::Field};
 use crate::arch::{frames::Start, pstate::Pstate, sysreg};
-use core::{marker::PhantomData, ops::Range};
+use core::{marker::PhantomData, mem::MaybeUninit, ops::Range};
 
 const FP: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_FP);
 const X0: Field<c::pt_regs, u64> = Field::new(c::PMI_REGS_X0);
@@ -176,12 +176,17 @@ impl<'a> Interrupted<'a> {
         KernelStacks([in_use, task], PhantomData)
     }
 
-    /// Two words of the task's memory, if they are resident.
-    #[inline]
-    pub(crate) fn peek_user(&self, address: u64) -> Option<[u64; 2]> {
-        let mut pair = [0; 2];
-        // SAFETY: The shim checks `address`, catches faults, and writes two words.
-        unsafe { c::pmi_peek_user(address, pair.as_mut_ptr()) }.then_some(pair)
+    /// Lends the task's memory to `read`.
+    #[inline(always)]
+    pub(crate) fn with_user_memory<T>(&self, read: impl FnOnce(&UserMemory) -> T) -> T {
+        // SAFETY: It has no precondition.
+        let size = unsafe { c::pmi_user_begin() };
+        let result = read(&UserMemory(size.saturating_sub(15)));
+        if size != 0 {
+            // SAFETY: It pairs with the call above.
+            unsafe { c::pmi_user_end() };
+        }
+        result
     }
 
     /// Fills `words` from the task's memory, and says whether all of it was resident.
@@ -197,6 +202,27 @@ impl<'a> Interrupted<'a> {
         // SAFETY: A task holds a reference to its `mm`, and only the task itself changes which.
         let arguments = (!mm.is_null()).then(|| unsafe { START_STACK.get_once(mm) });
         [arguments.unwrap_or(0), self.get(&THREAD_POINTER)]
+    }
+}
+
+/// The interrupted task's memory.
+///
+/// # Invariants
+///
+/// While this exists, 16 bytes at any address below its number are open to `pmi_peek_user`.
+pub(crate) struct UserMemory(u64);
+
+impl UserMemory {
+    /// Two words, if they are resident. A stack on the heap may have a tag in its addresses.
+    #[inline(always)]
+    pub(crate) fn peek(&self, address: u64) -> Option<[u64; 2]> {
+        let (address, mut pair) = (address << 8 >> 8, MaybeUninit::<[u64; 2]>::uninit());
+        // SAFETY: The address is open. The shim catches faults, and writes both words if it has none.
+        unsafe {
+            (address < self.0 && c::pmi_peek_user(address, pair.as_mut_ptr().cast()))
+                .then_some(())?;
+            Some(pair.assume_init())
+        }
     }
 }
 

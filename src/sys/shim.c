@@ -320,21 +320,35 @@ bool pmi_interrupted_a_task(void)
 	return hardirq_count() == HARDIRQ_OFFSET && !in_serving_softirq();
 }
 
-bool pmi_peek_user(u64 address, u64 *pair)
+/* Returns the size of the address space that it has opened, or zero. */
+u64 pmi_user_begin(void)
+{
+	pagefault_disable();
+	if (user_access_begin((void __user *)0, BIT(VA_BITS)))
+		return BIT(VA_BITS);
+	pagefault_enable();
+	return 0;
+}
+
+void pmi_user_end(void)
+{
+	user_access_end();
+	pagefault_enable();
+}
+
+/* Between those two. */
+notrace bool pmi_peek_user(u64 address, u64 *pair)
 {
 	u64 __user *words = (u64 __user *)address;
-	bool read = false;
+	u64 first, second;
 
-	pagefault_disable();
-	if (user_access_begin(words, 2 * sizeof(*words))) {
-		unsafe_get_user(pair[0], words, out);
-		unsafe_get_user(pair[1], words + 1, out);
-		read = true;
-out:
-		user_access_end();
-	}
-	pagefault_enable();
-	return read;
+	unsafe_get_user(first, words, fault);
+	unsafe_get_user(second, words + 1, fault);
+	pair[0] = first;
+	pair[1] = second;
+	return true;
+fault:
+	return false;
 }
 
 /* Not copy_from_user_nofault(): its check for hardened usercopy can take a lock. */

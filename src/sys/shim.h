@@ -172,6 +172,8 @@ void pmi_cgroup_put(struct cgroup *cgroup);
 bool pmi_current_in_cgroup(struct cgroup *cgroup);
 
 bool pmi_interrupted_a_task(void);
+u64 pmi_user_begin(void);
+void pmi_user_end(void);
 bool pmi_peek_user(u64 address, u64 *pair);
 bool pmi_peek_kernel(u64 address, u64 *word);
 bool pmi_copy_from_user(u64 *to, u64 address, size_t length);

@@ -243,6 +243,8 @@ unsafe extern "C" {
     pub fn pmi_cgroup_put(cgroup: *mut cgroup);
     pub fn pmi_current_in_cgroup(cgroup: *mut cgroup) -> bool;
     pub fn pmi_interrupted_a_task() -> bool;
+    pub fn pmi_user_begin() -> u64;
+    pub fn pmi_user_end();
     pub fn pmi_peek_user(address: u64, pair: *mut u64) -> bool;
     pub fn pmi_peek_kernel(address: u64, word: *mut u64) -> bool;
     pub fn pmi_copy_from_user(to: *mut u64, address: u64, length: usize) -> bool;

@@ -71,7 +71,12 @@ fn chain(room: &mut [u64], depth: u32, walk: impl FnOnce(&mut [u64]) -> Walked) 
 /// The chain of a sample in the host, by frame pointers alone.
 #[inline(always)]
 pub(super) fn host_chain(room: &mut [u64], depth: u32, at: &Interrupted<'_>) -> Written {
-    chain(room, depth, |frames| stack::walk(at, frames, true))
+    chain(
+        room,
+        depth,
+        #[inline(always)]
+        |frames| stack::walk(at, frames, true),
+    )
 }
 
 /// The extensions of a sample in the host, for a stream with chains.

@@ -363,7 +363,7 @@ impl Pace {
 impl Code for Interrupted<'_> {
     fn instruction(&self, address: u64) -> Option<u32> {
         // Aligned, the 16 bytes lie in the instruction's own page.
-        let words = self.peek_user(address & !15)?;
+        let words = self.with_user_memory(|memory| memory.peek(address & !15))?;
         Some((words[(address >> 3 & 1) as usize] >> ((address & 4) << 3)) as u32)
     }
 

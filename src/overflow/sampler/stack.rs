@@ -24,8 +24,21 @@ pub(super) fn walk(at: &Interrupted<'_>, room: &mut [u64], follows_user: bool) -
     walked.kernel = frames.len();
     if let Some(registers) = at.user_registers() {
         let start = registers.start();
-        let read = |record| follows_user.then(|| at.peek_user(record))?;
-        Err(walked.end) = frames.walk_user(start, in_kernel, read, strip_pac);
+        Err(walked.end) = at.with_user_memory(
+            #[inline(always)]
+            |memory| {
+                frames.walk_user(
+                    start,
+                    in_kernel,
+                    #[inline(always)]
+                    |record| match follows_user {
+                        true => memory.peek(record),
+                        false => None,
+                    },
+                    strip_pac,
+                )
+            },
+        );
         walked.user_link = strip_pac(start.link());
     }
     walked.user = frames.len().wrapping_sub(walked.kernel);
