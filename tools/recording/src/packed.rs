@@ -3,7 +3,7 @@
 //! Packs the device's records for the file, and gives them back byte for byte.
 //!
 //! A sample mostly repeats the one before it, so only two words are always written: a [`Lead`],
-//! and the PC.
+//! and the PC. Its callers are mostly the same too, so the end of its details is not written again.
 
 use std::mem::offset_of;
 
@@ -28,9 +28,11 @@ const SAMPLE: usize = size_of::<Words>();
 pub(crate) const LARGEST: usize = 1 + (1 << 16) / 8;
 /// So many samples are checked at once.
 const RUN: usize = 8;
+/// About so many bytes are unpacked at once, however few they were packed into.
+const PIECE: usize = 1 << 16;
 
-/// From the lowest bit: 32 bits of nanoseconds since the sample before, 16 of skid, and a bit for
-/// each word that is not as [`Lead::expand`] has it, and follows.
+/// From the lowest bit: 32 bits of nanoseconds since the sample before, 16 of skid, a bit for each
+/// word that is not as [`Lead::expand`] has it, and follows, and 9 bits of [`shared_words`].
 #[derive(Clone, Copy)]
 struct Lead(u64);
 
@@ -38,6 +40,8 @@ impl Lead {
     /// A record follows as it is.
     const VERBATIM: u64 = 1 << 63;
     const DIFFERS_SHIFT: usize = 48;
+    const SHARED_SHIFT: usize = 54;
+    const MOST_SHARED: usize = 511;
 
     #[inline(always)]
     fn of(sample: &Words, last: &Words) -> Self {
@@ -70,17 +74,34 @@ fn size_in(header: u64) -> usize {
     usize::from(header as u16)
 }
 
+/// How many words at the end of `details` are those at the end of the details `before`.
+#[inline(always)]
+fn shared_words(details: &[u64], before: &[u64]) -> usize {
+    let most = details.len().min(before.len()).min(Lead::MOST_SHARED);
+    let [mut own, mut other] = [details, before].map(|words| &words[words.len() - most..]);
+    while let (Some((own_rest, a)), Some((other_rest, b))) =
+        (own.split_last_chunk::<4>(), other.split_last_chunk::<4>())
+    {
+        if a != b {
+            break;
+        }
+        (own, other) = (own_rest, other_rest);
+    }
+    let last_unlike = own.iter().zip(other).rposition(|(a, b)| a != b);
+    most - last_unlike.map_or(0, |place| place + 1)
+}
+
 /// Packs whole records from the start of `records`, while `room` has [`LARGEST`] words left. Returns
 /// the words that it read and wrote. Whatever is no record is kept as it is, for a reader to refuse.
 pub(crate) fn pack(records: &[u64], room: &mut [u64]) -> (usize, usize) {
     let (mut read, mut written, mut last) = (0, 0, Words::new_zeroed());
-    let mut repeats = 0;
+    let (mut repeats, mut details) = (0, &records[..0]);
     while read < records.len() && room.len() - written >= LARGEST {
         let (rest, room) = (&records[read..], &mut room[written..]);
         // Where samples keep changing, a run is not worth trying.
         let (from, to) = match repeats {
             RUN.. => pack_runs(rest, room, &mut last),
-            _ => pack_one(rest, room, &mut last),
+            _ => pack_one(rest, room, &mut last, &mut details),
         };
         repeats = if (from, to) == (last.len(), 2) {
             repeats + 1
@@ -124,7 +145,12 @@ fn pack_runs(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usi
 }
 
 #[inline(always)]
-fn pack_one(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
+fn pack_one<'a>(
+    records: &'a [u64],
+    room: &mut [u64],
+    last: &mut Words,
+    last_details: &mut &'a [u64],
+) -> (usize, usize) {
     let header: pmi_header = zerocopy::transmute!(records[0]);
     let record = match records.get(..usize::from(header.size) / 8) {
         Some(record) if !record.is_empty() && header.size % 8 == 0 => record,
@@ -142,8 +168,14 @@ fn pack_one(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usiz
                     lead.0 |= 1 << (Lead::DIFFERS_SHIFT + word);
                 }
             }
+            let before = std::mem::replace(last_details, details);
+            let shared = match details {
+                [] => 0,
+                _ => shared_words(details, before),
+            };
+            lead.0 |= (shared as u64) << Lead::SHARED_SHIFT;
             (front[0], front[1], *last) = (lead.0, sample[PC], *sample);
-            (written, details)
+            (written, &details[..details.len() - shared])
         }
         _ => {
             room[0] = Lead::VERBATIM;
@@ -156,38 +188,66 @@ fn pack_one(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usiz
     (record.len(), written + rest.len())
 }
 
-/// Appends the records in `packed` to `records`. Returns whether they end where `packed` does.
-pub(crate) fn unpack(mut packed: &[u8], records: &mut Vec<u8>) -> bool {
-    let mut last = Words::new_zeroed();
-    while let Some(rest) = unpack_one(packed, records, &mut last) {
-        packed = rest;
-    }
-    packed.is_empty()
+/// Gives back the records of one chunk.
+pub(crate) struct Unpacker<'a> {
+    rest: &'a [u8],
+    last: Words,
+    last_details: Vec<u8>,
 }
 
-#[inline(always)]
-fn unpack_one<'a>(packed: &'a [u8], records: &mut Vec<u8>, last: &mut Words) -> Option<&'a [u8]> {
-    let (lead, rest) = u64::read_from_prefix(packed).ok()?;
-    let (second, mut after) = u64::read_from_prefix(rest).ok()?;
-    if lead == Lead::VERBATIM {
-        let size = Some(size_in(second)).filter(|&size| size != 0)?;
-        let (record, rest) = rest.split_at_checked(size)?;
-        records.extend_from_slice(record);
-        return Some(rest);
+impl<'a> Unpacker<'a> {
+    pub(crate) fn new(packed: &'a [u8]) -> Self {
+        Self {
+            rest: packed,
+            last: Words::new_zeroed(),
+            last_details: Vec::new(),
+        }
     }
-    let (mut sample, mut differs) = (Lead(lead).expand(second, last), lead >> Lead::DIFFERS_SHIFT);
-    while differs != 0 {
-        let word = sample.get_mut(differs.trailing_zeros() as usize)?;
-        (*word, after) = u64::read_from_prefix(after).ok()?;
-        differs &= differs - 1;
+
+    /// Replaces `records` with the next few, and returns whether there were any.
+    pub(crate) fn next_into(&mut self, records: &mut Vec<u8>) -> bool {
+        records.clear();
+        while records.len() < PIECE && self.append_one(records).is_some() {}
+        !records.is_empty()
     }
-    let (details, rest) = after.split_at_checked(size_in(sample[HEADER]).checked_sub(SAMPLE)?)?;
-    records.extend_from_slice(sample.as_bytes());
-    if !details.is_empty() {
-        records.extend_from_slice(details);
+
+    /// Whether the records so far end where the chunk does.
+    pub(crate) fn is_done(&self) -> bool {
+        self.rest.is_empty()
     }
-    *last = sample;
-    Some(rest)
+
+    #[inline(always)]
+    fn append_one(&mut self, records: &mut Vec<u8>) -> Option<()> {
+        let (lead, rest) = u64::read_from_prefix(self.rest).ok()?;
+        let (second, mut after) = u64::read_from_prefix(rest).ok()?;
+        if lead == Lead::VERBATIM {
+            let size = Some(size_in(second)).filter(|&size| size != 0)?;
+            let (record, rest) = rest.split_at_checked(size)?;
+            records.extend_from_slice(record);
+            self.rest = rest;
+            return Some(());
+        }
+        let mut sample = Lead(lead).expand(second, &self.last);
+        let mut differs = (lead % (1 << Lead::SHARED_SHIFT)) >> Lead::DIFFERS_SHIFT;
+        while differs != 0 {
+            let word = sample.get_mut(differs.trailing_zeros() as usize)?;
+            (*word, after) = u64::read_from_prefix(after).ok()?;
+            differs &= differs - 1;
+        }
+        let shared = 8 * (lead >> Lead::SHARED_SHIFT) as usize;
+        let unshared = self.last_details.len().checked_sub(shared)?;
+        let (own, rest) =
+            after.split_at_checked(size_in(sample[HEADER]).checked_sub(SAMPLE + shared)?)?;
+        records.extend_from_slice(sample.as_bytes());
+        if !own.is_empty() || !self.last_details.is_empty() {
+            let start = records.len();
+            records.extend_from_slice(own);
+            records.extend_from_slice(&self.last_details[unshared..]);
+            records[start..].clone_into(&mut self.last_details);
+        }
+        (self.last, self.rest) = (sample, rest);
+        Some(())
+    }
 }
 
 #[cfg(test)]
@@ -222,6 +282,30 @@ mod tests {
         bytes
     }
 
+    /// Samples of a program that calls and returns, up to `depth` frames deep.
+    fn calls(depth: usize) -> Vec<u8> {
+        let mut random = fastrand::Rng::with_seed(6);
+        let (mut bytes, mut sample) = (Vec::new(), pmi_sample::default());
+        let mut stack: Vec<u64> = (0..depth).map(|_| random.u64(..)).collect();
+        sample.header.kind = abi::PMI_RECORD_SAMPLE as u8;
+        for sequence in 0..1000 {
+            let changed = stack.len() - (depth - 3);
+            stack.splice(..changed, (0..random.usize(..4)).map(|_| random.u64(..)));
+            (sample.sequence, sample.header.size) = (sequence, (SAMPLE + 8 * stack.len()) as u16);
+            bytes.extend([sample.as_bytes(), stack.as_bytes()].concat());
+        }
+        bytes
+    }
+
+    fn unpack(packed: &[u8], records: &mut Vec<u8>) -> bool {
+        let (mut unpacker, mut piece) = (Unpacker::new(packed), Vec::new());
+        while unpacker.next_into(&mut piece) {
+            assert!(piece.len() < 2 * PIECE);
+            records.extend(&piece);
+        }
+        unpacker.is_done()
+    }
+
     fn chunks(bytes: &[u8]) -> Vec<Vec<u8>> {
         let mut records = <[u64]>::ref_from_bytes(bytes).unwrap();
         let (mut room, mut chunks) = (vec![0; 3 * LARGEST], Vec::new());
@@ -246,6 +330,27 @@ mod tests {
     fn a_sample_like_the_last_takes_sixteen_bytes() {
         let size: usize = chunks(&records(1, u32::MAX)).iter().map(Vec::len).sum();
         assert_eq!(size / 20_000, 16);
+    }
+
+    #[test]
+    fn callers_that_stay_are_written_once_and_come_back() {
+        for depth in [3, 100, 513, 600] {
+            let (given, mut back) = (calls(depth), Vec::new());
+            assert!(chunks(&given).iter().all(|chunk| unpack(chunk, &mut back)));
+            assert!(back == given, "depth {depth}");
+        }
+        // The lead, the PC, mostly the header, and a frame and a half.
+        let size: usize = chunks(&calls(100)).iter().map(Vec::len).sum();
+        assert!((32..38).contains(&(size / 1000)), "{size}");
+    }
+
+    #[test]
+    fn a_sample_cannot_share_more_than_the_last_had() {
+        let mut chunk = chunks(&calls(100)).remove(0);
+        let (lead, _) = u64::mut_from_prefix(&mut chunk).unwrap();
+        *lead |= 1 << Lead::SHARED_SHIFT;
+        let mut back = Vec::new();
+        assert!(!unpack(&chunk, &mut back) && back.is_empty());
     }
 
     #[test]

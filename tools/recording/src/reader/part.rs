@@ -31,7 +31,7 @@ pub(super) struct Part {
     checks_samples: bool,
     /// Where passes start.
     body: u64,
-    /// The records of the last packed chunk.
+    /// Where packed samples are unpacked.
     unpacked: Vec<u8>,
     tally: Tally,
     totals: Option<Totals>,
@@ -263,14 +263,15 @@ impl Part {
     ) -> std::result::Result<bool, E> {
         let (offset, is_whole) = (self.input.offset(), hold(&mut self.input, header)?);
         let length = header.length().min(self.input.available().len());
-        self.unpacked.clear();
-        let is_sound = packed::unpack(self.input.take(length), &mut self.unpacked);
-        for record in Records::new(&self.unpacked) {
-            let record = record.map_err(|error| Error::corrupt(offset, error))?;
-            show(&record, offset, &self.metadata, visit)?;
-            self.tally.add(&record);
+        let mut unpacker = packed::Unpacker::new(self.input.take(length));
+        while unpacker.next_into(&mut self.unpacked) {
+            for record in Records::new(&self.unpacked) {
+                let record = record.map_err(|error| Error::corrupt(offset, error))?;
+                show(&record, offset, &self.metadata, visit)?;
+                self.tally.add(&record);
+            }
         }
-        if is_whole && !is_sound {
+        if is_whole && !unpacker.is_done() {
             return Err(Error::corrupt(offset, "packed samples end inside a record").into());
         }
         Ok(is_whole)
