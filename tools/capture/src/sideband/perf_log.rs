@@ -106,6 +106,8 @@ impl Cpu {
     fn watch(&mut self, processes: bool) -> io::Result<()> {
         let mut plain = attributes(processes);
         plain.set_ksymbol(1);
+        // Otherwise perf takes it out and puts it back at each switch to a task that we sample.
+        plain.set_pinned(1);
         let mut with_cgroups = plain;
         with_cgroups.set_cgroup(1);
         // A kernel without CONFIG_CGROUP_PERF refuses the first.
