@@ -52,7 +52,7 @@ find /tmp -maxdepth 1 -type f -exec cp {{}} /share/ +
 [ -d /sys/module/pmi_samples ] || exit 0
 rmmod pmi_samples || exit
 [ -z "$(ls /sys/bus/event_source/devices | grep armv)" ] && exit
-perf stat -a -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
+perf stat -C 0 -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
 """
 
 
