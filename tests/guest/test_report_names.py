@@ -15,6 +15,7 @@ from support import pmi
 LINKED = ["static", "pie", "fixed", "lld", "packed", "no-id", "linked", "by-id"]
 FILES = [f"calls-{kind}" for kind in [*LINKED, "other", "first.so", "second.so", "linked.debug"]]
 FILES += ["loader", "mangled-cc", "mangled-rs"]
+BRIEF = 12
 SCRIPT = f"""
 record() {{ name=$1; shift; pmi record --max-overhead 100 -o $name.data -e cycles:u -c 2003 "$@"; }}
 
@@ -32,7 +33,12 @@ record linkers -- sh -c '
     ./mangled-cc; ./mangled-rs; ./loader ./calls-first.so ./calls-second.so'
 
 cp calls-static app
-record container -- unshare -m sh -c 'mount --bind calls-other app && ./app 500000 1'
+# Each starts at another point between two of the scheduler's ticks.
+for i in $(seq {BRIEF}); do
+    loop $((i * 370000))
+    record brief-$i -- unshare -m sh -c 'mount --bind calls-other app && ./app 500000 1'
+done
+record priority -- sh -c "cut -d' ' -f19 /proc/self/stat >priority"
 # The recorder stands still from before the program begins until its container is gone.
 echo 'mount --bind calls-other app; usleep 50000; kill -STOP $1; exec ./app 500000 1' >enter
 record gone -- sh -c 'unshare -m sh enter $PPID; kill -CONT $PPID'
@@ -132,11 +138,15 @@ def test_each_way_of_linking_gives_the_known_shares(board, debug_dir):
     assert samples["loader", "clock_gettime@plt"] > 0
 
 
-@pytest.mark.parametrize("name", ["container", "gone"])
+@pytest.mark.parametrize("name", ["gone", *(f"brief-{n + 1}" for n in range(BRIEF))])
 def test_a_container_keeps_its_own_names(board, name):
     assert (board / "app").read_bytes() == (board / "calls-static").read_bytes()
     top = board.rows(name, "dso,symbol")[0]
     assert (top["dso"], top["symbol"]) == ("/tmp/app", "other_heavy")
+
+
+def test_the_command_does_not_get_the_recorders_priority(board):
+    assert (board / "priority").read_text() == "0\n"
 
 
 def test_a_binary_that_is_rebuilt_or_deleted_keeps_its_names(board):

@@ -9,8 +9,30 @@ use anyhow::Result;
 use pmi_capture::Session;
 use pmi_client::process::{Child, Held};
 use pmi_recording::{Metadata, Sink, Totals};
+use rustix::process::{getpriority_process, setpriority_process};
 
 use crate::ui::signals::Signals;
+
+/// Puts this thread ahead of the programs that it samples, where that is allowed, until dropped.
+/// Otherwise one that shares its CPU can end, and take its files along, before we get to look.
+pub(super) struct Precedence {
+    usual: i32,
+}
+
+impl Precedence {
+    pub(super) fn take() -> Option<Self> {
+        let usual = getpriority_process(None).ok()?;
+        setpriority_process(None, usual - 20).ok()?;
+        Some(Self { usual })
+    }
+}
+
+impl Drop for Precedence {
+    fn drop(&mut self) {
+        // Anyone may lower their own priority.
+        let _ = setpriority_process(None, self.usual);
+    }
+}
 
 /// One run of the sampler. Dropping it ends the command.
 pub struct Run {
@@ -18,15 +40,22 @@ pub struct Run {
     signals: Signals,
     held: Option<Held>,
     child: Option<Child>,
+    precedence: Option<Precedence>,
 }
 
 impl Run {
-    pub(super) fn new(session: Session, signals: Signals, held: Option<Held>) -> Self {
+    pub(super) fn new(
+        session: Session,
+        signals: Signals,
+        held: Option<Held>,
+        precedence: Option<Precedence>,
+    ) -> Self {
         Self {
             session,
             signals,
             held,
             child: None,
+            precedence,
         }
     }
 
@@ -90,6 +119,7 @@ impl Run {
 
     /// Stops sampling, and feeds `sink` the rest.
     pub fn finish(&mut self, sink: &mut dyn Sink) -> Result<Totals> {
+        self.precedence = None;
         Ok(self.session.finish(sink)?)
     }
 

@@ -14,7 +14,7 @@ use pmi_client::process::{self, Held};
 use pmi_client::{abi, cpus, Config};
 
 use super::events::{EventFlags, Wanted};
-use super::run::Run;
+use super::run::{Precedence, Run};
 use super::sources::{Plan, Source};
 use super::spe::SpeFlags;
 use super::values::{
@@ -138,6 +138,9 @@ impl Sampling {
         let held =
             (!self.command.is_empty()).then(|| Held::spawn_with_stdout(&self.command, stdout));
         let held = held.transpose()?;
+        // After the fork, so that the command does not inherit it. Before the preparations, or the
+        // scheduler would owe the command the time that they take.
+        let precedence = Precedence::take();
         let signals = Signals::catch().context("cannot catch signals")?;
         let has_target =
             self.all_cpus || !self.cpu.is_empty() || !config.pids.is_empty() || cgroup.is_some();
@@ -186,7 +189,7 @@ impl Sampling {
             .map(|word| word.as_os_str().into())
             .collect();
         metadata.cgroup = cgroup.map(|(_, path)| path.as_os_str().into());
-        Ok(Run::new(session, signals, held))
+        Ok(Run::new(session, signals, held, precedence))
     }
 
     fn open_spe(&self, plan: Plan, wanted: Wanted, options: Options) -> Result<Session> {
