@@ -32,6 +32,8 @@
 
 #include "compat.h"
 
+static_assert(__same_type(__irq_regs, struct pt_regs *));
+
 char *pmi_param_delivery = "auto";
 module_param_named(delivery, pmi_param_delivery, charp, 0444);
 MODULE_PARM_DESC(delivery, "How overflows reach the sampler: auto, shared, chained, entry or perf");

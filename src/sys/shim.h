@@ -30,8 +30,12 @@ struct vm_area_struct;
 struct wait_queue_head;
 struct work_struct;
 
-/* The kernel's own. shim.c includes its headers too, so the compiler checks these against them. */
+#ifdef __BINDGEN__
+/* A per-CPU variable. clang warns of a second declaration without the section. */
 extern struct pt_regs *__irq_regs;
+#endif
+
+/* The kernel's own. shim.c includes its headers too, so the compiler checks these against them. */
 extern unsigned long __per_cpu_offset[];
 bool cancel_delayed_work_sync(struct delayed_work *work);
 bool irq_work_queue(struct irq_work *work);

@@ -59,6 +59,7 @@ def test_a_panic_fails_wherever_core_is(planted, rest):
     [
         ("ldr x0, [x1]", ".noinstr.text", ""),
         ("bl __asan_report_load8_noabort", ".noinstr.text", ""),
+        ("paciasp; bl __asan_report_load8_noabort", ".noinstr.text", ""),
         ("nop", ".text", "reaches helper, which is outside .noinstr.text"),
         ("b memcpy", ".noinstr.text", "calls memcpy"),
         ("bl helper", ".noinstr.text", "has `bl` in helper"),

@@ -37,9 +37,10 @@ PANIC = re.compile(r".*4core9panicking|.*rust_begin_unwind|pmi_glue_bug")
 BRANCH = re.compile(r"b|bl|bc?\.\w+|[ct]bn?z")
 THROUGH_REGISTER = re.compile(r"bl?r(a[ab]z?)?")
 INDIRECT = "a function pointer"
+NOT_EARLY = re.compile(r"bl|blr\w*|brk|svc|(ld|st)tr\w*")
 #: The vector leaves a program's key in place, so nothing may be signed either.
-NOT_EARLY = re.compile(r"bl|blr\w*|brk|svc|(ld|st)tr\w*|pac\w+")
-#: With KASAN the kernel calls the hook from C, where its checks are safe.
+SIGNS = re.compile(r"pac\w+")
+#: With KASAN the kernel calls the hook from C, where its checks and the frames for them are safe.
 SANITIZER = re.compile(r"__(hw)?asan_")
 
 
@@ -92,10 +93,12 @@ def _early_fault(listing: Listing) -> str:
     for name in names:
         if not (code := listing.get(name)):
             return f"the early hook calls {name}"
+        may_sign = any(SANITIZER.match(one.target) for one in code)
         for one in code:
             if one.section != ".noinstr.text":
                 return f"the early hook reaches {name}, which is outside .noinstr.text"
-            if NOT_EARLY.fullmatch(one.mnemonic) and not SANITIZER.match(one.target):
+            may_fault = NOT_EARLY.fullmatch(one.mnemonic) and not SANITIZER.match(one.target)
+            if may_fault or (SIGNS.fullmatch(one.mnemonic) and not may_sign):
                 return f"the early hook has `{one.mnemonic}` in {name}"
         callees = _callees(name, code) - set(names)
         names += sorted(callee for callee in callees if not SANITIZER.match(callee))
