@@ -109,8 +109,13 @@ static struct pmi_config nearly_valid_config(void)
 static void configure(struct slot *slot)
 {
 	struct pmi_config config[16] = { nearly_valid_config() };
+	long result = ioctl(slot->fd, PMI_IOC_CONFIGURE, config);
 
-	REACHED(configured, !attempt(ioctl(slot->fd, PMI_IOC_CONFIGURE, config)));
+	/* A spoilt word can ask for this source, and the machine has no frame for it. */
+	if (result && errno == EOPNOTSUPP)
+		EQUAL(config->source, PMI_SOURCE_PCSR);
+	else
+		REACHED(configured, !attempt(result));
 }
 
 static void start(struct slot *slot)
