@@ -8,7 +8,7 @@ modprobe pmi_samples
 
 # COMMAND...: the nanoseconds that it leaves in the file `timing`, at the least in three runs.
 least() {
-	for _ in 1 2 3; do
+	for _ in $(seq "${runs:-3}"); do
 		"$@" >/dev/null 2>&1
 		cut -d' ' -f1 timing
 	done | sort -n | head -n 1
@@ -24,8 +24,8 @@ slowdown() {
 # shellcheck disable=SC2016 # The inner shell expands it.
 slowdown sh -c 'for i in $(seq 200); do /bin/loop 2; done'
 slowdown reprotect 8000
-# Long enough to include the work that pmi puts off for up to a second.
+# Long enough to include the work that pmi puts off for up to a second, and for one run to do.
 # shellcheck disable=SC2016
-slowdown sh -c 'for i in $(seq 8000); do /bin/loop 2; done'
+runs=1 slowdown sh -c 'for i in $(seq 2200); do /bin/loop 2; done'
 for tool in perf pmi; do least stopwatch timing $tool record true; done | xargs
 stat -c %s perf.data pmi.data | xargs

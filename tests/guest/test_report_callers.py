@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """Each caller gets its true total, by frame pointers and by unwind tables, at the default rate."""
 
+import json
+
 import pytest
 from pytest import approx
 from reports import on_board, shares
@@ -37,14 +39,22 @@ def board(guest, tmp_path_factory):
     return on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, files, cpu=RECENT_CPU)
 
 
+def during_main(board, name):
+    """Leaves out the loading of libstdc++, whose share depends on the kernel."""
+    lines = board.pmi("script", name, "--json").stdout.splitlines()
+    times = [json.loads(line)["time"] / 1e9 for line in lines if '"symbol":"main"' in line]
+    return ["--time", f"{min(times):.9f},{max(times):.9f}"]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_each_caller_has_its_true_total(board, name):
-    report = board.report(name, "symbol", "-g", "--min-percent", 0)
+    span = during_main(board, name) if name.endswith("cc") else []
+    report = board.report(name, "symbol", "-g", "--min-percent", 0, *span)
     totals = shares(report["rows"], "symbol", "total_percent")
     both = totals["three"] + totals["one"]
     assert 100 * totals["three"] / both == approx(75, abs=1)
     # The C++ and Rust programs do the work once more, to warm their heaps.
-    assert both == approx(80 if name.endswith(("cc", "rs")) else 100, abs=4)
+    assert both == approx(80 if name.endswith(("cc", "rs")) else 100, abs=2 if span else 4)
     assert not any("frame pointers" in warning for warning in report["warnings"])
 
 
