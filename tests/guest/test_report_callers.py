@@ -40,7 +40,7 @@ def board(guest, tmp_path_factory):
 
 
 def during_main(board, name):
-    """Leaves out the loading of libstdc++, whose share depends on the kernel."""
+    """Leaves out the loader, whose share depends on the kernel."""
     lines = board.pmi("script", name, "--json").stdout.splitlines()
     times = [json.loads(line)["time"] / 1e9 for line in lines if '"symbol":"main"' in line]
     return ["--time", f"{min(times):.9f},{max(times):.9f}"]
@@ -48,7 +48,7 @@ def during_main(board, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_caller_has_its_true_total(board, name):
-    span = during_main(board, name) if name.endswith("cc") else []
+    span = during_main(board, name) if name in ("cc", "dwarf-cc", "off-cpu") else []
     report = board.report(name, "symbol", "-g", "--min-percent", 0, *span)
     totals = shares(report["rows"], "symbol", "total_percent")
     both = totals["three"] + totals["one"]
