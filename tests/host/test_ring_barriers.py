@@ -16,7 +16,8 @@ BARRIERS = list(re.finditer(r"Ordering::(Acquire|Release)", RING))
 def check(tmp_path_factory):
     copy = tmp_path_factory.mktemp("loom")
     for folder in ("src", "tests/host/loom"):
-        shutil.copytree(CHECKOUT / folder, copy / folder)
+        # With the old times, cargo would go on watching an earlier run's copy of the ring.
+        shutil.copytree(CHECKOUT / folder, copy / folder, copy_function=shutil.copy)
 
     def run(ring):
         (copy / "src/ring.rs").write_text(ring)
