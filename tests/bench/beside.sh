@@ -6,7 +6,7 @@
 set -e
 modprobe pmi_samples
 
-# COMMAND...: the nanoseconds that it leaves in the file `timing`, at the least in three runs.
+# COMMAND...: the nanoseconds that it leaves in the file `timing`, at the least in $runs runs, or three.
 least() {
 	for _ in $(seq "${runs:-3}"); do
 		"$@" >/dev/null 2>&1
