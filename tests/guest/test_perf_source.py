@@ -59,7 +59,7 @@ as_user locked 'pmi annotate -i zeroes.data __arch_clear_user'
 as_user user 'pmi record -o user.data sh work'
 as_user wide 'pmi record -a -o wide.data true'
 as_user top 'loop 100000000000 & pmi top --json -n 1 -d 0.2; kill $!'
-as_user pool 'crowd 20 >pool & until [ -e ready ]; do sleep 0.01; done
+as_user pool 'crowd 20 200 >pool & until [ -e ready ]; do sleep 0.01; done
     pmi record -c 100000 -o pool.data -p $! & until [ -e pool.data ]; do sleep 0.01; done
     sleep 0.02; touch go; wait $!'
 

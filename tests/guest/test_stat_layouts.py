@@ -29,8 +29,8 @@ count repeated -r 3 -e instructions:u sh growing
 attempt repeated-csv pmi stat -o - --csv -r 2 -e instructions:u loop {M}
 attempt failing pmi stat -r 5 sh -c 'echo >>runs; exit 3'
 
-crowd 2 >pool &
-until [ "$(ls /proc/$!/task | wc -l)" = 203 ]; do sleep 0.05; done
+crowd 2 200 >pool &
+until [ "$(ls /proc/$!/task | wc -l)" = 204 ]; do sleep 0.05; done
 count threads --per-thread -p $! -e instructions:u -- \\
     sh -c "touch go; while grep -qs '(.*) [^Z]' /proc/$!/stat; do usleep 9000; done"
 attempt no-threads pmi stat --per-thread true
@@ -96,7 +96,7 @@ def test_repeats_give_the_mean_and_its_standard_error(run):
 
 def test_each_thread_gets_its_own_counts(run):
     counts = run.json("threads.json")["counts"]
-    assert len({count["tid"] for count in counts}) == 203
+    assert len({count["tid"] for count in counts}) == 204
     assert {count["comm"] for count in counts} == {"crowd"}
-    assert [count["value"] for count in counts[3:]] == approx([2 * M] * 200, rel=0.01)
+    assert [count["value"] for count in counts[4:]] == approx([2 * M] * 200, rel=0.01)
     assert "name them with -p" in run.attempt("no-threads").stderr

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
- * crowd N: a server with N idle threads, whose pool keeps growing until the file "go" exists.
- * Then each thread of the pool names itself "late" and runs 2,000,000 instructions. It makes the
- * file "ready" once the N are there, and prints the size of the pool.
+ * crowd N MOST: a server with N idle threads, and a pool that grows up to MOST until the file "go"
+ * exists. Then each thread of the pool names itself "late" and runs 2,000,000 instructions. It makes
+ * the file "ready" once the N are there, and prints the size of the pool. The thread that grows the
+ * pool comes after the N in any listing.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -12,8 +13,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#define MAX_POOL 200
+#define MAX_POOL 1000
 
+static pthread_t pool[MAX_POOL];
+static int size, most, idlers;
 static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
 
 static void *idle(void *unused)
@@ -45,20 +48,27 @@ static pthread_t start(void *(*body)(void *))
 	return thread;
 }
 
-int main(int argc, char **argv)
+static void *grow(void *unused)
 {
-	pthread_t pool[MAX_POOL];
-	int size = 0;
-
-	pthread_rwlock_wrlock(&gate);
-	for (int left = argc > 1 ? atoi(argv[1]) : 0; left > 0; left--)
-		start(idle);
 	close(creat("ready", 0666));
 	while (access("go", F_OK)) {
-		if (size < MAX_POOL)
+		if (size < most)
 			pool[size++] = start(late);
-		usleep(2000);
+		/* Some threads start during each pass that a profiler makes over the idle ones. */
+		usleep(2000 + 3 * idlers);
 	}
+	return unused;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 3 || (most = atoi(argv[2])) > MAX_POOL)
+		errx(2, "usage: crowd N MOST");
+	idlers = atoi(argv[1]);
+	pthread_rwlock_wrlock(&gate);
+	for (int i = 0; i < idlers; i++)
+		start(idle);
+	pthread_join(start(grow), NULL);
 	pthread_rwlock_unlock(&gate);
 	for (int i = 0; i < size; i++)
 		pthread_join(pool[i], NULL);

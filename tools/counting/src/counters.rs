@@ -14,13 +14,14 @@ use crate::count::{Count, Reading};
 use crate::group::{self, Site};
 use crate::machine::can_count;
 use crate::metrics::{quotient, Pair};
+use crate::roll_call::RollCall;
 use crate::subject::Tasks;
 use crate::{plan, trial, Machine, Scope, Subject};
 
 /// The label of CPUs that have no PMU.
 const NO_CLUSTER: &str = "no PMU";
 
-/// How often to try for a moment in which the targets start no thread.
+/// How often to try to attach in a way that leaves no new thread in doubt.
 const ATTEMPTS: usize = 8;
 
 /// What to count.
@@ -132,18 +133,28 @@ impl Counters {
     /// Opens the counters. Those of a command start at its exec, and the others at [`Self::start`].
     pub fn open(machine: &Machine, request: &Request) -> Result<Self> {
         raise_file_limit();
-        // A thread that starts meanwhile may or may not inherit counters, and nothing tells which.
-        // Giving it its own could count it twice, so start afresh.
+        let mut rolls: Vec<_> = (request.subjects.iter())
+            .map(|subject| (subject, RollCall::default()))
+            .collect();
+        // Giving a doubtful thread its own counters could count it twice, so start afresh.
         for _ in 1..ATTEMPTS {
-            let counters = Self::attach(machine, request)?;
+            let counters = Self::attach(machine, request, &mut rolls)?;
             if counters.late_threads == 0 {
                 return Ok(counters);
             }
+            drop(counters);
+            for (subject, roll) in &mut rolls {
+                roll.find_sleepers(&subject.tasks);
+            }
         }
-        Self::attach(machine, request)
+        Self::attach(machine, request, &mut rolls)
     }
 
-    fn attach(machine: &Machine, request: &Request) -> Result<Self> {
+    fn attach(
+        machine: &Machine,
+        request: &Request,
+        rolls: &mut [(&Subject, RollCall)],
+    ) -> Result<Self> {
         let parts = divide(machine, request)?;
         let mut counters = Self {
             blank: Vec::new(),
@@ -152,18 +163,18 @@ impl Counters {
             late_threads: 0,
         };
         let is_confined = parts.len() > 1 || !request.cpus.is_empty() || request.per_cpu;
-        for subject in &request.subjects {
-            // A thread that starts between this listing and its parent's turn is missed.
-            let threads = subject.tasks.threads();
-            for part in &parts {
-                for site in sites(&subject.tasks, &threads, part, request)? {
-                    let scope = counters.scope(request, subject, part, site);
-                    let place = open_place(request, part, site, scope, is_confined)?;
-                    counters.places.extend(place);
+        for (subject, roll) in rolls {
+            let late = roll.attach(&subject.tasks, |threads| {
+                for part in &parts {
+                    for site in sites(&subject.tasks, threads, part, request)? {
+                        let scope = counters.scope(request, subject, part, site);
+                        let place = open_place(request, part, site, scope, is_confined)?;
+                        counters.places.extend(place);
+                    }
                 }
-            }
-            let is_new = |tid: &&u32| threads.binary_search(tid).is_err();
-            counters.late_threads += subject.tasks.threads().iter().filter(is_new).count();
+                Ok(())
+            })?;
+            counters.late_threads += late;
         }
         Ok(counters)
     }
@@ -186,8 +197,8 @@ impl Counters {
         })
     }
 
-    /// How many threads started while the counters were being opened. Each is counted only if
-    /// the thread that started it had its counters by then.
+    /// How many threads may be left out, since they started while the counters were being opened.
+    /// Each is counted only if the thread that started it had its counters by then.
     pub fn late_threads(&self) -> usize {
         self.late_threads
     }

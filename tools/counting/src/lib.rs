@@ -14,6 +14,7 @@ mod machine;
 pub mod metrics;
 mod plan;
 mod region;
+mod roll_call;
 mod subject;
 pub mod topdown;
 mod trial;
