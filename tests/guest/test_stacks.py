@@ -82,8 +82,14 @@ def test_stacks_run_through_the_kernel_into_user_code(run):
 
 
 def test_stacks_cross_an_interrupt_into_the_call_that_it_stopped(guest):
-    # As an NMI, at a period shorter than the timer's handler, we sample inside every tick.
-    script = f"{RECORD} -e cycles -c 997 -o mixed -- calls 80000 syscalls; {KALLSYMS} >kallsyms"
+    # As an NMI, at a period shorter than the timer's handler, we sample inside every tick. Where the
+    # kernel has no NMI, we get only into softirqs. Processes that end give RCU's some work.
+    script = f"""
+    (until [ -e done ]; do usleep 2000; done) &
+    {RECORD} -e cycles -c 997 -o mixed -- calls 80000 syscalls
+    touch done; wait
+    {KALLSYMS} >kallsyms
+    """
     run = guest(script, exact=True, cpu=RECENT_CPU, append=PSEUDO_NMI)
     nested = [s["kernel"] for s in system_calls(run) if INTERRUPT in s["kernel"]]
     assert len(nested) > 5
