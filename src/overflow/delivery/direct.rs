@@ -88,7 +88,7 @@ pub(super) fn serve_all(handler: &mut InHandler<'_>) -> Served {
         // On its own, the cycle counter has had its try at the plain path already.
         let is_plain = overflows != 1 << CYCLE_COUNTER
             && (serve_rich(&mut ours).is_some()
-                || serve_plain(&mut ours, Way::Lean, Timer::Virtual.ticks()).is_some());
+                || serve_plain(&mut ours, Way::Searched, Timer::Virtual.ticks()).is_some());
         if !is_plain {
             ours.event.clear_overflow();
             let skid = ours.event.read();

@@ -177,11 +177,10 @@ impl Pace {
         Some(())
     }
 
-    /// Ends the rich way, and returns the next period.
+    /// Notes that a plain overflow has cost more than a lean one.
     #[inline(always)]
-    pub(super) fn end_rich(&mut self) -> u32 {
+    pub(super) fn count_as_rich(&mut self) {
         self.work.rich = self.work.rich.wrapping_add(1);
-        self.governor.varied_period()
     }
 
     fn is_marked_throttled(&self) -> bool {

@@ -22,7 +22,9 @@ use crate::{
 pub(crate) enum Way {
     /// The sample needs only the interrupted registers and task. It calls nothing.
     Lean,
-    /// The same, from the early hook.
+    /// The same, after a search of all the counters, which makes it cost what a rich one does.
+    Searched,
+    /// As [`Way::Lean`], from the early hook.
     Early,
     /// The same again, where the kernel has seen that it interrupted a 64-bit program, and only if
     /// perf has left the counter alone since its last overflow.
@@ -98,7 +100,7 @@ impl Parts<'_> {
                 &pace.kernel
             };
         let span = match way {
-            Way::Lean => shortcut.lean_span,
+            Way::Lean | Way::Searched => shortcut.lean_span,
             Way::Early | Way::EarlyUser => shortcut.early_span,
             Way::Rich => shortcut.rich_span,
         };
@@ -121,6 +123,9 @@ impl Parts<'_> {
                     plain.sample(header, time, at.ids(), sequence, at)
                 },
             );
+            if way == Way::Searched && is_emitted {
+                pace.count_as_rich();
+            }
             return is_emitted.then_some(period);
         }
 
@@ -149,7 +154,8 @@ impl Parts<'_> {
             }
         }
         commit(event);
-        Some(pace.end_rich())
+        pace.count_as_rich();
+        Some(pace.governor.varied_period())
     }
 }
 
