@@ -62,5 +62,5 @@ def test_a_program_that_moves_its_own_code_keeps_its_names(board):
 
 
 def test_an_indirect_functions_stub_is_not_taken_for_its_neighbour(board):
-    found = board.shares("ifunc", "symbol", "--dso", "ifunc")
+    found = board.shares("ifunc", "symbol", "--dso", "ifunc", "--min-percent", 1)
     assert set(found) == {"main", "indirect@plt", "chosen"}

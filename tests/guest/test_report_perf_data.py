@@ -72,12 +72,15 @@ def test_stacks_are_printed_as_perf_prints_them(board):
 def test_the_link_register_gives_callers_in_leaves_prologues_and_epilogues(board, kind):
     printed = board.pmi("script", kind, "--json", "--dso", f"shapes-{kind}").stdout
     stacks = [json.loads(line)["stack"] for line in printed.splitlines()]
-    paths = set()
+    paths = []
     for stack in stacks:
         own = [frame["symbol"] for frame in stack if frame["dso"].endswith(kind)]
-        paths.add(" ".join(reversed(own)).removeprefix("_start "))
+        paths.append(" ".join(reversed(own)).removeprefix("_start "))
+    # A sample can also fall in the C library's code for the program's start and end.
+    in_main = [place for place, path in enumerate(paths) if path.startswith("main")]
+    assert in_main[-1] - in_main[0] > 0.99 * len(paths)
     assert len({stack[0]["address"] for stack in stacks}) > 100
-    assert paths - {"_start", "_init", "frame_dummy"} == {
+    assert set(paths[in_main[0] + 1 : in_main[-1]]) == {
         "main",
         "main shrink_wrapped",
         "main shrink_wrapped leaf",
