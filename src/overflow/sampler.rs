@@ -135,7 +135,12 @@ impl Sampler {
         at: &Interrupted<'_>,
     ) -> Reload {
         let index = index % MAX_EVENTS;
-        self.paces[index].enter(&self.emitter, period::is_irregular(event));
+        let is_irregular = period::is_irregular(event);
+        self.paces[index].enter(&self.emitter, is_irregular);
+        if !is_irregular {
+            // Its task has outlived a whole period, so it matters little which counter ends with it.
+            event.allow_swaps();
+        }
         if !period::has_begun(event) {
             let (first, flags) = self.paces[index].first_period();
             let head_start = self.phases[index].head_start(first);

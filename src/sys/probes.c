@@ -50,6 +50,12 @@ HAS_NAME(vm_flags_mod);
 HAS_MEMBER(task_struct, perf_event_ctxp[0]->lock);
 #endif
 
+/* 6.12: an inherited event with PERF_SAMPLE_READ stays with its task. */
+#ifdef PROBE_HAS_SWAP_GUARD
+#include <linux/perf_event.h>
+HAS_MEMBER(perf_event_context, nr_no_switch_fast);
+#endif
+
 /* Before 6.15 */
 #ifdef PROBE_ALLOW_TAKES_ATTR
 #include <linux/perf_event.h>

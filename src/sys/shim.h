@@ -130,6 +130,7 @@ int pmi_misc_register(struct miscdevice *device, struct module *owner, const cha
 struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_struct *task,
 				    pmi_callback callback, void *context);
 struct arm_pmu *pmi_event_pmu(struct perf_event *event);
+void pmi_event_allow_swaps(struct perf_event *event);
 void pmi_event_start(struct perf_event *event);
 void pmi_event_release(struct perf_event *event);
 struct pmi_family pmi_event_family(struct perf_event *event);

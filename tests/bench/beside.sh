@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
 # What a default recording costs apart from its samples. Each line has perf's figure and then pmi's,
-# and the first three start with the time without either.
+# and the first four start with the time without either.
 set -e
 modprobe pmi_samples
 
@@ -24,6 +24,7 @@ slowdown() {
 # shellcheck disable=SC2016 # The inner shell expands it.
 slowdown sh -c 'for i in $(seq 200); do /bin/loop 2; done'
 slowdown reprotect 8000
+slowdown ordinary switches 10000 0 0 0
 # Long enough to include the work that pmi puts off for up to a second, and for one run to do.
 # shellcheck disable=SC2016
 runs=1 slowdown sh -c 'for i in $(seq 2200); do /bin/loop 2; done'

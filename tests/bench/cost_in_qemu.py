@@ -63,7 +63,7 @@ def print_costs_beside_samples():
     *slowdowns, times, sizes = (
         list(map(int, line.split())) for line in result.stdout.decode().splitlines()
     )
-    names = ("200 execs", "8,000 mprotect pairs", "2,200 execs")
+    names = ("200 execs", "8,000 mprotect pairs", "20,000 task switches", "2,200 execs")
     rows = [
         [name, *(f"{ns / alone - 1:.0%} slower" for ns in others)]
         for name, (alone, *others) in zip(names, slowdowns, strict=True)

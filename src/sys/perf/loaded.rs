@@ -149,6 +149,13 @@ impl Loaded<'_> {
         self.set(&INTERRUPTS, 0);
     }
 
+    /// Lets perf pass this copy between related tasks, which spares a task switch the PMU's reload.
+    pub(crate) fn allow_swaps(&mut self) {
+        // SAFETY: The event is on this CPU's PMU, so perf can neither remove it from its context nor
+        // give it another. The count that changes is one that perf itself changes from an NMI.
+        unsafe { c::pmi_event_allow_swaps(self.as_ptr()) };
+    }
+
     /// Tells a patched arm-pmu whether to leave this event's overflows to the line's other handler.
     pub(crate) fn set_foreign(&mut self, is_foreign: bool) {
         let others = self.get(&FLAGS) & !c::PMI_EVT_FOREIGN;

@@ -60,6 +60,8 @@ void pmi_event_release(struct perf_event *event)
 {
 	int cpu;
 
+	/* See pmi_event_create(). */
+	WRITE_ONCE(event->attr.sample_type, PERF_SAMPLE_TID);
 	perf_event_release_kernel(event);
 	for_each_possible_cpu(cpu)
 		irq_work_sync(&per_cpu_ptr(&pmi_restarts, cpu)->work);

@@ -7,6 +7,14 @@
 
 #include "../compat.h"
 
+/*
+ * At a task switch, perf does not swap a context for a relative's while it counts in it an inherited
+ * event with PERF_SAMPLE_READ. It counts an event in when it adds it, and out when it removes it.
+ *
+ * Copies take their attributes from the original, which itself need not stay with its task. So that
+ * gets the flag only once it is added, and loses it before it is released. If its task ends first,
+ * perf counts it out of a context that never runs again.
+ */
 struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_struct *task,
 				    pmi_callback callback, void *context)
 {
@@ -15,6 +23,8 @@ struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_str
 		.size = sizeof(full),
 		.config = attr->code,
 		.sample_period = attr->period,
+		/* PERF_SAMPLE_READ needs this. */
+		.sample_type = PERF_SAMPLE_TID,
 		.pinned = attr->pinned,
 		.inherit = !!task,
 		.disabled = attr->on_exec,
@@ -25,8 +35,23 @@ struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_str
 		.exclude_host = attr->exclude_host,
 		.exclude_guest = attr->exclude_guest,
 	};
+	struct perf_event *event;
 
-	return perf_event_create_kernel_counter(&full, attr->cpu, task, callback, context);
+	event = perf_event_create_kernel_counter(&full, attr->cpu, task, callback, context);
+	if (PMI_HAS_SWAP_GUARD && !IS_ERR(event) && task && attr->period)
+		WRITE_ONCE(event->attr.sample_type, PERF_SAMPLE_TID | PERF_SAMPLE_READ);
+	return event;
+}
+
+/* From the event's overflow. perf removes an event only after it has left the PMU. */
+void pmi_event_allow_swaps(struct perf_event *event)
+{
+#if PMI_HAS_SWAP_GUARD
+	if (event->parent && event->attr.sample_type & PERF_SAMPLE_READ) {
+		event->attr.sample_type = PERF_SAMPLE_TID;
+		local_dec(&event->ctx->nr_no_switch_fast);
+	}
+#endif
 }
 
 /* On arm64, only arm_pmu registers for the hardware context. */
