@@ -70,6 +70,21 @@ fn addresses_of<'a>(sample: &pmi_sample, follows: &'a [u8]) -> Option<&'a [u8]> 
     is_chain.then(|| &follows[offset_of!(pmi_chain, kernel_link)..])
 }
 
+/// The outer callers of one sample are mostly those of the one `before`. This drops four at a time.
+#[inline]
+fn without_shared_end<'a>(mut addresses: &'a [u8], mut before: &[u8]) -> &'a [u8] {
+    while let (Some((rest, end)), Some((rest_before, end_before))) = (
+        addresses.split_last_chunk::<32>(),
+        before.split_last_chunk::<32>(),
+    ) {
+        if end != end_before {
+            break;
+        }
+        (addresses, before) = (rest, rest_before);
+    }
+    addresses
+}
+
 impl Default for Pages {
     fn default() -> Self {
         Self {
@@ -183,6 +198,7 @@ impl Pages {
     /// The same for samples that have only a chain.
     #[inline(never)]
     fn skip_chains<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
+        let (mut last_pid, mut last) = (0, &bytes[..0]);
         while let Some(sample) = pmi_sample::read_from(bytes) {
             let (size, page) = (sample.header.size.into(), sample.pc / PAGE);
             // An address at the start of a page needs the one before too.
@@ -190,18 +206,22 @@ impl Pages {
                 0 => address == 0,
                 _ => address / PAGE == page || self.is_cached(address / PAGE, sample.pid),
             };
-            let words = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c));
-            let all_known = |words: &[u8]| {
-                let mut addresses = words.chunks_exact(8).filter_map(u64::read_from);
-                addresses.all(is_known)
+            let Some(words) = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c)) else {
+                break;
             };
+            let new = match sample.pid == last_pid {
+                true => without_shared_end(words, last),
+                false => words,
+            };
+            let mut addresses = new.chunks_exact(8).filter_map(u64::read_from);
             if u32::from(sample.header.kind) != abi::PMI_RECORD_SAMPLE
                 || !self.span.contains(&sample.time)
                 || !self.is_cached(page, sample.pid)
-                || !words.is_some_and(all_known)
+                || !addresses.all(is_known)
             {
                 break;
             }
+            (last_pid, last) = (sample.pid, words);
             self.samples += 1;
             self.skid_sum += u64::from(sample.skid);
             bytes = &bytes[size..];
@@ -339,18 +359,20 @@ mod tests {
     fn every_page_of_every_chain_is_given() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut bytes, mut expected) = (Vec::new(), BTreeSet::new());
+        let mut frames = [PAGE; 9];
         for time in 0..3000 {
-            // Most pages repeat, so most samples are passed over.
-            let pid = random.u32(1..3);
+            // Most pages repeat, so most samples are passed over. So do most outer callers.
+            let (pid, changed) = (random.u32(1..3), random.usize(..=frames.len()));
             let mut address = || PAGE * random.u64(1..2 + time / 20) + 64 * random.u64(0..64);
-            let [pc, link, frames @ ..] = [(); 5].map(|()| address());
+            let (pc, link) = (address(), address());
+            frames[..changed].fill_with(address);
             let chain = Chain {
                 user: &frames,
                 user_link: Some(link),
                 ..Chain::default()
             };
             let header = pmi_header {
-                size: 96,
+                size: 144,
                 kind: abi::PMI_RECORD_SAMPLE as u8,
                 flags: abi::PMI_SAMPLE_EXTENDED as u8,
                 ..Default::default()
