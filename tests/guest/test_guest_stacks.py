@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 """A guest's stacks, processes and names, as its host sees them."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -117,13 +118,28 @@ def test_a_kernel_with_kaslr_is_named_and_leads_into_its_programs(board, file):
     assert f"{vectors.removeprefix('0x')} T vectors" not in listing
 
     stacks = folded(board, "linux", *symbols_of(file, "guest-first", "guest-second"))
-    asking = [(s, weight) for s, weight in stacks if "__arm64_sys_newuname" in s]
+    # Late in a switch of tasks, the page tables are the next one's.
+    asking = [(s, w) for s, w in stacks if "__arm64_sys_newuname" in s and "__schedule" not in s]
     whole = [(s, weight) for s, weight in asking if "ask_kernel" in s]
     assert len(whole) > 3 and len(whole) == len(asking)
     for stack, _ in whole:
         start = stack.index("main")
         assert stack[start : start + 4] == ["main", "ask_kernel", "__uname", "el0t_64_sync"]
     assert any(s[0] == "VM web" and "kvm_arch_vcpu_ioctl_run" in s for s, _ in stacks)
+
+
+@pytest.mark.parametrize("place", ["el0t_64_sync", "load_elf_binary"], ids=["entry", "exec"])
+def test_no_program_is_named_where_the_guests_registers_do_not_show_it(board, place):
+    flags = symbols_of("System.map", "guest-first", "guest-second")
+    lines = board.pmi("script", "linux", "--json", "--mode", "guest-kernel", *flags).stdout
+    cut = []
+    for line in lines.splitlines():
+        stack = json.loads(line)["stack"]
+        names = [frame["symbol"] for frame in stack]
+        if names[-1] == "[truncated]" and place in (names[:1] if "el0t" in place else names):
+            cut.append({frame["dso"] for frame in stack[:-1]})
+    assert len(cut) > 3
+    assert not set.union(*cut) & {"[guest guest-first]", "[guest guest-second]"}
 
 
 @pytest.mark.parametrize("name", ["linux", "flat"])

@@ -147,6 +147,12 @@ impl Profile {
         // The user's stack begins where its code stopped, which is no return address.
         let mut user_stack = sample.user_stack.clone();
         let entered = (!is_user).then(|| user_stack.next()).flatten();
+        // In an exec, an exit or a switch of tasks, a guest no longer has the page tables of the
+        // program that entered its kernel. Nothing of it can be read, and a name would be another's.
+        let is_gone = sample.guest.is_some_and(|guest| guest.code.is_none())
+            && sample.cut.is_some()
+            && user_stack.clone().next().is_none();
+        let entered = entered.filter(|_| !is_gone);
         let user_pc = is_user.then_some(sample.pc).or(entered);
 
         let guest = matches!(context.mode, Mode::GuestUser | Mode::GuestKernel).then(|| {
@@ -189,7 +195,9 @@ impl Profile {
 
         let (mut stack, mut links) = (vec![own(sample.pc)], Vec::new());
         if !is_user {
-            links.extend(sample.kernel_link.map(|link| Link {
+            // On its way in and out, a kernel runs with the program's link register.
+            let is_own = |link: &u64| (link ^ sample.pc) >> 63 == 0;
+            links.extend(sample.kernel_link.filter(is_own).map(|link| Link {
                 callee: 0,
                 call: kernel(call(link)),
             }));
