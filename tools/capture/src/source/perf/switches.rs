@@ -27,6 +27,10 @@ use crate::{perf_records, Error, Result};
 use threads::{Change, Round, Threads, What};
 use wakeups::Wakeups;
 
+/// How often the time of threads that stay off their CPUs is written. It is less than the second
+/// between two drains, or one that came a little early would put it off for another.
+const FLUSH_NS: u64 = SECOND * 9 / 10;
+
 /// Gives one sample for each time that a thread leaves its CPU, as [`OffCpu`] describes it.
 pub struct SwitchSource {
     perf: PerfSource,
@@ -241,7 +245,7 @@ impl Source for SwitchSource {
         enabled.map_err(Error::Perf)?;
         self.perf.start()?;
         self.threads.start = now() + self.delay.as_nanos() as u64;
-        self.next_flush = now() + SECOND;
+        self.next_flush = now() + FLUSH_NS;
         if !self.perf.request.config.on_exec {
             self.adopt_running_threads();
         }
@@ -287,7 +291,7 @@ impl Source for SwitchSource {
             let exists = |tid| Path::new(&format!("/proc/{tid}")).exists();
             self.threads.bury(cutoff, &mut emit, exists);
             self.threads.flush(cutoff, &mut emit);
-            self.next_flush = cutoff + SECOND;
+            self.next_flush = cutoff + FLUSH_NS;
         }
         self.perf.converter.settle(cutoff);
         take(&[[&self.records, &[]]])
