@@ -3,7 +3,7 @@
 
 import pytest
 from lab import kernel, machine, vm
-from platforms import PLATFORMS, WHOLE_SUITE, names, reason_to_skip
+from platforms import EVERY_DELIVERY, PLATFORMS, WHOLE_SUITE, names, reason_to_skip
 from support import DELIVERIES, run_guest
 
 OPTIONS = ("kernel", "machine", "cpu", "timer_hz")
@@ -58,15 +58,21 @@ def is_repeated(item, platform):
     return WHOLE_SUITE not in platform.extended or not item.get_closest_marker("extended")
 
 
+def is_quick(item, platform):
+    delivery = parameters(item).get("delivery", "chained")
+    if platform:
+        return delivery == "chained" and among(platform.quick, item)
+    return delivery in ("chained", "entry") or among(EVERY_DELIVERY, item)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Leaves out what a platform cannot run, and keeps together the tests that share a boot."""
     for item in list(items):
         platform = PLATFORMS.get(parameters(item).get("platform"))
-        delivery = parameters(item).get("delivery", "chained")
         if platform and not is_repeated(item, platform):
             items.remove(item)
-        elif platform and not (delivery == "chained" and among(platform.quick, item)):
+        elif not is_quick(item, platform):
             item.add_marker(pytest.mark.extended)
         if reason := reason_to_skip(item, platform.options if platform else given_options(config)):
             item.add_marker(pytest.mark.skip(reason))

@@ -23,6 +23,15 @@ OWN_KERNEL = (
     "record_names::a_tracepoint",
     "record_names::the_documented_recipe",
 )
+#: `make test` runs these with the deliveries `perf` and `shared` too. The others are extended.
+EVERY_DELIVERY = (
+    "periods",
+    "stacks",
+    "detail",
+    "device::one_cpu",
+    "hosts::perf_and_pmi",
+    "hosts::only_the_shared",
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ def debian(kernel):
 PLATFORMS = {
     "cloud_vhe": Platform(CLOUD, ("periods",), ("stacks", "detail", "ordinary"), CLOUD_SKIPS),
     # The other sampling tests choose a recent core, which has VHE.
-    "cloud_nvhe": Platform(CLOUD | {"cpu": "cortex-a72"}, ("periods",), ("ordinary",), CLOUD_SKIPS),
+    "cloud_nvhe": Platform(CLOUD | {"cpu": "cortex-a72"}, (), ("periods", "ordinary"), CLOUD_SKIPS),
     "partitions": Platform(
         {"machine": "partitions"},
         ("periods",),
@@ -73,7 +82,7 @@ PLATFORMS = {
             ),
         },
     ),
-    "slow_timer": Platform({"timer_hz": 19_200_000}, ("share",), ("periods",)),
+    "slow_timer": Platform({"timer_hz": 19_200_000}, ("periods",), ("share",)),
     "mitigated": Platform({"kernel": "virt-mitigated"}, (), ("share", "periods", "guests")),
     "debian-6.1": debian("debian-6.1"),
     "debian-6.12": debian("debian-6.12"),
