@@ -34,7 +34,7 @@ counted kernel -e cycles:k -c 10000 -- dd if=/dev/urandom of=/dev/null bs=64k co
 counted registers -e cycles:u -c 331 -- untouched registers 10000
 counted steps -e cycles:u -c 67 -- untouched steps 3
 untouched steps 3 >steps.alone
-counted crowded -a -c 4096 -- untouched registers 10000
+counted crowded -a -c 4096 -- untouched registers 30000
 cat /sys/devices/system/cpu/vulnerabilities/spectre_v2 >mitigations
 dmesg >>mitigations
 """

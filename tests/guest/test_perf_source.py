@@ -51,7 +51,7 @@ sleep 100 & sleeper=$!
 record off-attached --off-cpu -p $sleeper -D 100 --rotate 0.25 sleep 0.6
 kill $sleeper
 record off-lossy --off-cpu -m 1 sh -c 'kill -STOP $PPID; waits 40; kill -CONT $PPID; sleep 0.1'
-record zeroes dd if=/dev/zero of=/dev/null bs=64k count=200
+record zeroes dd if=/dev/zero of=/dev/null bs=64k count=4000
 attempt live pmi annotate --json -i zeroes.data __arch_clear_user
 chmod a+r zeroes.data
 as_user locked 'pmi annotate -i zeroes.data __arch_clear_user'

@@ -70,8 +70,9 @@ def test_perfs_lowest_rate_limit_costs_no_sample(run):
 def test_weights_add_up_to_perfs_count(run, mode):
     counted = run.perf_count("counted")
     weights = [s["period"] for s in run.dump(mode).samples]
-    # The program ends inside a period, which in a KVM guest can be longer than a hundredth of it.
-    assert sum(weights) == approx(counted, rel=0.01, abs=weights[-1])
+    # The program ends inside a period. In a KVM guest that can be longer than a hundredth of it,
+    # and the governor may just have widened it.
+    assert -0.01 * counted <= counted - sum(weights) <= max(0.01 * counted, 1.5 * weights[-1])
 
 
 def test_the_summary_names_the_delivery_and_who_served(run, delivery):

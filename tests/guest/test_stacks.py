@@ -82,11 +82,11 @@ def test_stacks_run_through_the_kernel_into_user_code(run):
 
 
 def test_stacks_cross_an_interrupt_into_the_call_that_it_stopped(guest):
-    # As an NMI, at a period shorter than the timer's handler, we sample inside every tick. Where the
-    # kernel has no NMI, we get only into softirqs. Processes that end give RCU's some work.
+    # As an NMI, at a period shorter than the timer's handler, we sample inside every tick. Where
+    # there is no NMI, we get only into softirqs. Processes that end give RCU's some work.
     script = f"""
-    (until [ -e done ]; do usleep 2000; done) &
-    {RECORD} -e cycles -c 997 -o mixed -- calls 80000 syscalls
+    (until [ -e done ]; do usleep 1000; done) &
+    {RECORD} -e cycles -c 997 -o mixed -- calls 30000 syscalls
     touch done; wait
     {KALLSYMS} >kallsyms
     """

@@ -34,7 +34,7 @@ FUNCTION void work(void)
 {
 	static char words[400][16];
 
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < 50; round++) {
 		for (int n = 0; n < 400; n++)
 			snprintf(words[n], sizeof(*words), "%x", n * 2654435761u);
 		qsort(words, 400, sizeof(*words), compare);
@@ -45,7 +45,7 @@ FUNCTION void in_kernel(void)
 {
 	struct utsname system;
 
-	for (int n = 0; n < 15000; n++)
+	for (int n = 0; n < 40000; n++)
 		uname(&system);
 }
 
