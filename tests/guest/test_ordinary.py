@@ -19,7 +19,8 @@ FUNCTIONS = ("first", "second", "third")
 def brief(kind, periods):
     """Children that live for so many periods, under a parent that has 40% of the work."""
     life = int(periods * PERIOD)
-    return kind, max(200, int(400 / periods)), life * 2 // 3, life // 3, life * 2 // 3
+    # That is at least 1,600 samples, and a standard deviation below a point.
+    return kind, max(250, int(1000 / periods)), life * 2 // 3, life // 3, life * 2 // 3
 
 
 #: The arguments of `ordinary`.
@@ -35,8 +36,8 @@ WORKLOADS = {
 OTHERS = {
     "system": ("-a", WORKLOADS["bursts"]),
     # Emulated cycles go on in idle, unlike a real core's. User cycles show what hardware does.
-    "system-user": ("-a -e cycles:u", WORKLOADS["bursts"]),
-    "metronome": ("-a", ("metronome", 3000, 100_000, 70_000, 30_000)),
+    "system-user": ("-a -e cycles:u", ("bursts", 3600, 100_000, 70_000, 30_000)),
+    "metronome": ("-a", ("metronome", 9000, 100_000, 70_000, 30_000)),
 }
 TIDES = ("tides", 2, 30_000_000, 400_000, 10_000_000)
 
@@ -54,7 +55,7 @@ def run(guest):
     ]
     script += [f"pmi record {f} -o {name} -- {command(work)}" for name, (f, work) in OTHERS.items()]
     script += [f"pmi record -e cycles:u -o tides -- {command(TIDES)}"]
-    return guest("\n".join(script), exact=True)
+    return guest("\n".join(script), exact=True, timeout=900)
 
 
 def by_function(run, name):

@@ -49,10 +49,12 @@ def during_main(board, name):
 @pytest.mark.parametrize("name", CASES)
 def test_each_caller_has_its_true_total(board, name):
     span = during_main(board, name) if name in ("cc", "dwarf-cc", "off-cpu") else []
-    report = board.report(name, "symbol", "-g", "--min-percent", 0, *span)
+    # The program also waits, while the recorder has their one CPU.
+    state = ["--state", "running"] if name == "off-cpu" else []
+    report = board.report(name, "symbol", "-g", "--min-percent", 0, *span, *state)
     totals = shares(report["rows"], "symbol", "total_percent")
-    both = totals["three"] + totals["one"]
-    assert 100 * totals["three"] / both == approx(75, abs=1)
+    assert 100 * totals["three"] / (totals["three"] + totals["one"]) == approx(75, abs=1)
+    both = 100 * (totals["three"] + totals["one"]) / sum(row["percent"] for row in report["rows"])
     # The C++ and Rust programs do the work once more, to warm their heaps.
     assert both == approx(80 if name.endswith(("cc", "rs")) else 100, abs=2 if span else 4)
     assert not any("frame pointers" in warning for warning in report["warnings"])

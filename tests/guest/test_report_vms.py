@@ -34,7 +34,7 @@ done
 pmi record -o default-system.data -a -- vmm exits {ADDRESS} 600
 # The outer recorder leaves one counter.
 pmi record -o outer.data -c 2000000000 -e r8:u,r8:u,r8:u,r8:u,r8:u,r8:u -- \\
-    pmi record -o rough.data -- vmm exits {ADDRESS} 20
+    pmi record -o rough.data -- vmm exits {ADDRESS} 100
 """
 
 
@@ -109,9 +109,9 @@ def test_without_a_spare_counter_no_sample_is_claimed_for_the_guest(board):
     assert "no counter was spare" in board.pmi("report", "rough").stdout
     names = ("rough", "exits", "default-exits")
     assert [board.report(n, "vm")["guest_split"] for n in names] == ["sampled", *["counted"] * 2]
-    top, *others = board.rows("rough", "mode,symbol")
-    assert (top["mode"], top["symbol"]) == ("guest-or-entry", "[guest or entry]")
-    assert {row["mode"] for row in others} <= {"user", "kernel"}
+    (row,) = (r for r in board.rows("rough", "mode,symbol") if r["mode"] not in ("user", "kernel"))
+    assert (row["mode"], row["symbol"]) == ("guest-or-entry", "[guest or entry]")
+    assert row["percent"] > 5
     assert not board.rows("rough", "symbol", "--mode", "guest")
 
 

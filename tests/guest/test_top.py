@@ -35,11 +35,11 @@ def board(guest, tmp_path_factory):
     return on_board(guest, tmp_path_factory.mktemp("share"), SCRIPT, ["terminal"])
 
 
-def screens(board):
+def screens(board, name="screens"):
     """What the terminal showed before each key."""
     screen = pyte.Screen(100, 24)
     stream = pyte.ByteStream(screen)
-    for drawn in (board / "screens").read_bytes().split(b"\0")[:-1]:
+    for drawn in (board / name).read_bytes().split(b"\0")[:-1]:
         stream.feed(drawn)
         yield "\n".join(line.rstrip() for line in screen.display)
 
@@ -58,8 +58,8 @@ def test_enter_browses_one_interval_and_q_returns(guest, tmp_path):
         pmi top -F 200 --delay 1 -- loop 1000000000000 >browsed
     """
     board = on_board(guest, tmp_path, script, ["terminal"], exact=False, smp=1)
-    _, functions, tree, live, _ = (board / "browsed").read_bytes().split(b"\0")
-    assert b"annotate" in functions and b"spin" in tree and b"browse" in live
+    _, functions, tree, live = screens(board, "browsed")
+    assert "annotate" in functions and "spin" in tree and "browse" in live
 
 
 @pytest.mark.parametrize("name", ["screens", "interrupted"])
