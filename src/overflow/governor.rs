@@ -38,6 +38,9 @@ const SHIFT: u64 = ONE * 382 / 1000;
 /// within a range this wide, and no such lock outlasts it. Each move is followed by its mirror image,
 /// so that the shifts still add up as they should.
 const DETUNING: u64 = ONE / 64;
+/// Brief tasks take most shifts to the grave, and leave their parent's loop to lock. So a rate has
+/// jitter while a new counter begins more often than once in this many overflows.
+const BRIEF: u64 = 16;
 
 /// What happened since the last review.
 pub(crate) struct Interval {
@@ -65,6 +68,10 @@ pub(crate) struct Governor {
     /// In percent.
     share: u32,
     jitter: Jitter,
+    is_jitter_asked: bool,
+    /// The counters that have begun, and [`BRIEF`] for each recent one less the overflows since.
+    births: u32,
+    turnover: u64,
     /// Whether the last review could not confirm that the period is affordable.
     is_in_doubt: bool,
     /// Whether the last review found little to change.
@@ -122,6 +129,9 @@ impl Governor {
             guard: 0,
             share,
             jitter: Jitter::new(jitter),
+            is_jitter_asked: jitter.is_some(),
+            births: 0,
+            turnover: 0,
             is_in_doubt: true,
             is_calm: false,
             streak: Streak::default(),
@@ -147,9 +157,28 @@ impl Governor {
         (ONE - DETUNING / 2).wrapping_add(u64::from(self.tuning).wrapping_mul(DETUNING) >> FRACTION)
     }
 
-    /// The least that [`Self::varied_period`] can be until the next review.
+    pub(crate) fn has_jitter(&self) -> bool {
+        self.jitter.is_on()
+    }
+
+    /// Notes that a new counter begins, and returns its first period.
+    pub(crate) fn begin(&mut self) -> u32 {
+        self.births = self.births.wrapping_add(1);
+        self.turnover = self.turnover.wrapping_add(BRIEF).min(8 * BRIEF);
+        self.follow_turnover();
+        self.varied_period()
+    }
+
+    fn follow_turnover(&mut self) {
+        let is_brisk = matches!(self.rate, Rate::Hertz(_)) && self.turnover > 4 * BRIEF;
+        if !self.is_jitter_asked && is_brisk != self.has_jitter() {
+            self.jitter = Jitter::new(is_brisk.then_some(self.births));
+        }
+    }
+
+    /// The least that [`Self::varied_period`] can be until the next review or new counter.
     pub(crate) fn shortest_period(&self) -> u32 {
-        let jitter = if self.jitter.is_on() {
+        let jitter = if self.has_jitter() {
             self.period / 4
         } else {
             0
@@ -200,6 +229,7 @@ impl Governor {
             return;
         }
         self.rate = rate;
+        self.follow_turnover();
         if let Rate::Period(period) = rate {
             let throttling = self.is_throttling();
             self.wanted = period;
@@ -244,6 +274,8 @@ impl Governor {
         if self.unshifted >= SHIFT_EVERY {
             self.detune();
         }
+        self.turnover = self.turnover.saturating_sub(last.overflows);
+        self.follow_turnover();
         if self.share < 100 {
             self.keep_share(last);
         }

@@ -20,7 +20,9 @@ def brief(kind, periods):
     """Children that live for so many periods, under a parent that has 40% of the work."""
     life = int(periods * PERIOD)
     # That is at least 1,600 samples, and a standard deviation below a point.
-    return kind, max(250, int(1000 / periods)), life * 2 // 3, life // 3, life * 2 // 3
+    # The briefest threads have jitter throughout, and are cheap enough to have twice as many.
+    rounds = max(250, int(1000 / periods)) * (2 if kind != "processes" and periods < 1 else 1)
+    return kind, rounds, life * 2 // 3, life // 3, life * 2 // 3
 
 
 #: The arguments of `ordinary`.

@@ -77,7 +77,7 @@ pub(super) struct Pace {
     index: u8,
     counts_user: bool,
     counts_kernel: bool,
-    /// Which ways can serve this stream's samples.
+    /// Which ways can serve this stream's samples, while they have no jitter.
     can_be_lean: bool,
     can_be_rich: bool,
 }
@@ -101,7 +101,7 @@ impl Pace {
             .has(PMI_CONFIG_JITTER)
             .then_some((cpu << 8 | index as u32) + 1);
         let (details, is_whole) = (Details::of(config), plan.cgroup.is_none());
-        let is_simple = is_whole && plan.opener.namespace.is_none() && seed.is_none();
+        let is_simple = is_whole && plan.opener.namespace.is_none();
         let can_be_lean = is_simple && details == Details::None;
         Self {
             user: Shortcut::default(),
@@ -300,7 +300,7 @@ impl Pace {
     pub(super) fn first_period(&mut self) -> (u32, u32) {
         // The orders may have changed the period, which only the next overflow can open these for.
         (self.user, self.kernel) = Default::default();
-        (self.governor.next_period(), self.flags())
+        (self.governor.begin(), self.flags())
     }
 
     /// The next period, and the flags of the sample that will end it.
@@ -333,11 +333,12 @@ impl Pace {
         let is_plain = governor.shortest_period() > exclusive::SHORT_PERIOD;
         let can_be_early = !self.counts_kernel || governor.period() >= LEAST_EARLY_PERIOD;
         let open = |is_open: bool| if is_plain && is_open { span } else { 0 };
+        let is_lean = self.can_be_lean && !governor.has_jitter();
         let shortcut = Shortcut {
-            early_span: open(self.can_be_lean && can_be_early),
+            early_span: open(is_lean && can_be_early),
             header: self.header.with_flags(self.flags()),
-            lean_span: open(self.can_be_lean),
-            rich_span: open(self.can_be_rich),
+            lean_span: open(is_lean),
+            rich_span: open(self.can_be_rich || (self.can_be_lean && !is_lean)),
         };
         let in_mode = |mode: Mode| Shortcut {
             header: shortcut.header.with_mode(mode as u32),

@@ -67,6 +67,33 @@ fn events_on_one_cpu_together_keep_within_the_largest_share() {
 }
 
 #[test]
+fn a_rate_has_jitter_only_while_tasks_are_brief() {
+    let has_jitter_after = |governor: &mut Governor, births_in_32_overflows| {
+        for _ in 0..10 {
+            governor.review(&Interval {
+                ns: 8_000_000,
+                overflows: 32,
+                busy_ns: 0,
+                unbroken: false,
+                sharers: 1,
+            });
+            for _ in 0..births_in_32_overflows {
+                governor.begin();
+            }
+        }
+        (0..9).any(|_| governor.varied_period() != governor.period())
+    };
+    let mut governor = Governor::new(Rate::Hertz(4000), 250_000, 25, None);
+    let seen = [1, 8, 1].map(|births| has_jitter_after(&mut governor, births));
+    assert_eq!(seen, [false, true, false]);
+
+    let mut fixed = Governor::new(Rate::Period(250_000), 250_000, 25, None);
+    assert!(!has_jitter_after(&mut fixed, 8));
+    let mut asked = Governor::new(Rate::Hertz(4000), 250_000, 25, Some(1));
+    assert!(has_jitter_after(&mut asked, 0));
+}
+
+#[test]
 fn a_rate_locks_onto_no_short_loop() {
     // Each of these divides the period, and its shift or nearly so.
     for length in [500, 2500, 5000, 6250, 10_000, 31_250, 50_000] {
