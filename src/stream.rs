@@ -90,6 +90,10 @@ impl Stream {
         self.phase().state() == PMI_STATE_RUNNING
     }
 
+    fn is_patient(&self) -> bool {
+        self.plan.config.has(PMI_CONFIG_PATIENT)
+    }
+
     fn enter(&self, state: u32, _: &mut Control) {
         self.phase
             .store(self.phase().then(state).0, Ordering::Release);
@@ -109,6 +113,9 @@ impl Stream {
         this.enter(PMI_STATE_RUNNING, control);
         control.tick_ms = TICK_MS;
         this.wind(TICK_MS);
+        if !this.is_patient() {
+            this.set_alarm(TICK_MS);
+        }
         Ok(())
     }
 
@@ -164,23 +171,29 @@ impl Stream {
         self.phase().state() == PMI_STATE_STOPPED
             || self.buffers.iter().any(|buffer| buffer.wants_reader())
     }
-}
 
-impl Tick for Stream {
-    fn tick(&self) -> Option<u32> {
-        let is_patient = self.plan.config.has(PMI_CONFIG_PATIENT);
-        if !is_patient {
-            self.buffers.iter().for_each(|buffer| buffer.mark_overdue());
-        }
+    fn wake_if_due(&self) {
         if self.wants_reader() {
             self.plan.opener.bell.ring();
         }
+    }
+}
+
+impl Tick for Stream {
+    fn alarm(&self) -> Option<u32> {
+        self.buffers.iter().for_each(|buffer| buffer.mark_overdue());
+        self.wake_if_due();
+        self.is_running().then_some(TICK_MS)
+    }
+
+    fn tick(&self) -> Option<u32> {
+        self.wake_if_due();
         let Some(mut control) = self.control.try_lock() else {
             return Some(TICK_MS);
         };
         match self.is_running().then(|| control.source.audit())? {
             Audit::Over => self.stop_locked(&mut control),
-            Audit::Settled if is_patient => {
+            Audit::Settled if self.is_patient() => {
                 control.tick_ms = SLOWEST_TICK_MS.min(2 * control.tick_ms)
             }
             _ => control.tick_ms = TICK_MS,

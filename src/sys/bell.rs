@@ -44,7 +44,7 @@ impl Bell {
         Ok(Arc::new(Self(parts), GFP_KERNEL)?)
     }
 
-    /// Wakes the readers. For process context.
+    /// Wakes the readers. For a task or a soft interrupt.
     pub(crate) fn ring(&self) {
         // SAFETY: The queue is initialised.
         unsafe { c::pmi_wake(self.0.queue.get()) }

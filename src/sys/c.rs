@@ -60,5 +60,6 @@ opaque! {
     hlist_node: PMI_HLIST_NODE_WORDS,
     irq_work: PMI_IRQ_WORK_WORDS,
     miscdevice: PMI_MISCDEVICE_WORDS,
+    timer_list: PMI_TIMER_WORDS,
     wait_queue_head: PMI_WAIT_QUEUE_WORDS,
 }

@@ -27,6 +27,10 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 #define system_dfl_wq system_unbound_wq
 #endif
 
+#if !PMI_HAS_TIMER_DELETE
+#define timer_delete_sync del_timer_sync
+#endif
+
 /* 6.4 */
 #ifndef PF_USER_WORKER
 #define PF_USER_WORKER 0

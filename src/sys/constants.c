@@ -129,6 +129,7 @@ static void __used constants(void)
 	WORDS(PMI_HLIST_NODE_WORDS, hlist_node);
 	WORDS(PMI_IRQ_WORK_WORDS, irq_work);
 	WORDS(PMI_MISCDEVICE_WORDS, miscdevice);
+	WORDS(PMI_TIMER_WORDS, timer_list);
 	WORDS(PMI_WAIT_QUEUE_WORDS, wait_queue_head);
 	CONSTANT(PMI_WORK_AT, offsetof(struct delayed_work, work));
 

@@ -38,6 +38,12 @@ HAS_MEMBER(pmu_hw_events, branch_users);
 HAS_NAME(system_dfl_wq);
 #endif
 
+/* 6.2 */
+#ifdef PROBE_HAS_TIMER_DELETE
+#include <linux/timer.h>
+HAS_NAME(timer_delete_sync);
+#endif
+
 /* 6.3 */
 #ifdef PROBE_HAS_VM_FLAGS_MOD
 #include <linux/mm.h>

@@ -23,6 +23,7 @@
 #include <linux/sched/signal.h>
 #include <linux/sched/topology.h>
 #include <linux/tick.h>
+#include <linux/timer.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 
@@ -432,6 +433,21 @@ void pmi_poll_wait(struct file *file, struct wait_queue_head *queue, struct poll
 	poll_wait(file, queue, table);
 }
 
+void pmi_timer_init(struct timer_list *timer, void (*run)(struct timer_list *))
+{
+	timer_setup(timer, run, 0);
+}
+
+void pmi_timer_set(struct timer_list *timer, u32 milliseconds)
+{
+	mod_timer(timer, jiffies + msecs_to_jiffies(milliseconds));
+}
+
+void pmi_timer_cancel(struct timer_list *timer)
+{
+	timer_delete_sync(timer);
+}
+
 void pmi_work_init(struct delayed_work *work, void (*run)(struct work_struct *))
 {
 	INIT_DELAYED_WORK(work, run);
@@ -439,6 +455,6 @@ void pmi_work_init(struct delayed_work *work, void (*run)(struct work_struct *))
 
 void pmi_work_queue(struct delayed_work *work, u32 milliseconds)
 {
-	/* Unbound, so that a real-time task cannot hold it up. */
+	/* Unbound, so that it can move away from a real-time task. */
 	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(milliseconds));
 }

@@ -27,6 +27,7 @@ struct poll_table_struct;
 struct pt_regs;
 struct task_struct;
 struct vm_area_struct;
+struct timer_list;
 struct wait_queue_head;
 struct work_struct;
 
@@ -201,6 +202,9 @@ void pmi_bell_init(struct wait_queue_head *queue, struct irq_work *work,
 void pmi_wake(struct wait_queue_head *queue);
 int pmi_wait(struct wait_queue_head *queue, bool (*ready)(void *), void *argument);
 void pmi_poll_wait(struct file *file, struct wait_queue_head *queue, struct poll_table_struct *table);
+void pmi_timer_init(struct timer_list *timer, void (*run)(struct timer_list *));
+void pmi_timer_set(struct timer_list *timer, u32 milliseconds);
+void pmi_timer_cancel(struct timer_list *timer);
 void pmi_work_init(struct delayed_work *work, void (*run)(struct work_struct *));
 void pmi_work_queue(struct delayed_work *work, u32 milliseconds);
 

@@ -276,6 +276,12 @@ unsafe extern "C" {
         queue: *mut wait_queue_head,
         table: *mut poll_table_struct,
     );
+    pub fn pmi_timer_init(
+        timer: *mut timer_list,
+        run: ::core::option::Option<unsafe extern "C" fn(arg1: *mut timer_list)>,
+    );
+    pub fn pmi_timer_set(timer: *mut timer_list, milliseconds: u32);
+    pub fn pmi_timer_cancel(timer: *mut timer_list);
     pub fn pmi_work_init(
         work: *mut delayed_work,
         run: ::core::option::Option<unsafe extern "C" fn(arg1: *mut work_struct)>,

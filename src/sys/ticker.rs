@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Repeated work in process context.
+//! Repeated calls: work in process context, and an alarm that waits for no thread.
 
 use super::c;
-use core::ops::Deref;
+use core::{mem::offset_of, ops::Deref};
 use kernel::{prelude::*, types::Opaque};
 
-/// Something that wants a regular call.
+/// Something that wants regular calls. Each returns the milliseconds until its next, if any.
 pub(crate) trait Tick: Send + Sync {
-    /// Returns the milliseconds until the next, if it wants one.
+    /// May sleep. The scheduler can leave it behind a real-time task for a second.
     fn tick(&self) -> Option<u32>;
+
+    /// Comes on time, in a soft interrupt, so it must not sleep.
+    fn alarm(&self) -> Option<u32>;
 }
 
 #[repr(C)]
@@ -19,13 +22,15 @@ struct Parts<T> {
     #[pin]
     work: Opaque<c::delayed_work>,
     #[pin]
+    timer: Opaque<c::timer_list>,
+    #[pin]
     target: T,
 }
 
-/// Owns a `T`, and ticks it. Dropping this waits for a running tick.
+/// Owns a `T`, and ticks it. Dropping this waits for a running call.
 pub(crate) struct Ticker<T: Tick>(Pin<KBox<Parts<T>>>);
 
-// SAFETY: The workqueue does its own locking, and `T` is `Send` and `Sync`.
+// SAFETY: The workqueue and the timer do their own locking, and `T` is `Send` and `Sync`.
 unsafe impl<T: Tick> Send for Ticker<T> {}
 // SAFETY: As for `Send`.
 unsafe impl<T: Tick> Sync for Ticker<T> {}
@@ -38,8 +43,12 @@ impl<T: Tick> Ticker<T> {
             // SAFETY: `work` is in its final place, and `drop` cancels it before it is freed.
             unsafe { c::pmi_work_init(work, Some(Self::run)) }
         });
+        let timer = Opaque::ffi_init(|timer| {
+            // SAFETY: `timer` is in its final place, and `drop` cancels it before it is freed.
+            unsafe { c::pmi_timer_init(timer, Some(Self::ring)) }
+        });
         KBox::try_pin_init(
-            try_pin_init!(Parts { work <- work, target <- target }),
+            try_pin_init!(Parts { work <- work, timer <- timer, target <- target }),
             GFP_KERNEL,
         )
         .map(Self)
@@ -49,6 +58,25 @@ impl<T: Tick> Ticker<T> {
     pub(crate) fn wind(&self, milliseconds: u32) {
         // SAFETY: The work is initialised.
         unsafe { c::pmi_work_queue(self.0.work.get(), milliseconds) }
+    }
+
+    /// Has the next alarm come in `milliseconds`.
+    pub(crate) fn set_alarm(&self, milliseconds: u32) {
+        // SAFETY: The timer is initialised.
+        unsafe { c::pmi_timer_set(self.0.timer.get(), milliseconds) }
+    }
+
+    /// # Safety
+    ///
+    /// `timer` must be in a live `Ticker<T>`.
+    unsafe extern "C" fn ring(timer: *mut c::timer_list) {
+        let parts = timer.wrapping_byte_sub(offset_of!(Parts<T>, timer));
+        // SAFETY: `timer` is that field of `Parts`, and `drop` waits for this call.
+        let parts = unsafe { &*parts.cast::<Parts<T>>() };
+        if let Some(milliseconds) = parts.target.alarm() {
+            // SAFETY: The timer is initialised, and cancelling it also covers its setting itself.
+            unsafe { c::pmi_timer_set(timer, milliseconds) }
+        }
     }
 
     /// # Safety
@@ -74,7 +102,10 @@ impl<T: Tick> Deref for Ticker<T> {
 
 impl<T: Tick> Drop for Ticker<T> {
     fn drop(&mut self) {
-        // SAFETY: The work is initialised.
-        unsafe { c::cancel_delayed_work_sync(self.0.work.get()) };
+        // SAFETY: Both are initialised, and neither starts the other.
+        unsafe {
+            c::pmi_timer_cancel(self.0.timer.get());
+            c::cancel_delayed_work_sync(self.0.work.get());
+        }
     }
 }

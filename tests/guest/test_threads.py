@@ -43,6 +43,8 @@ def test_every_thread_is_followed_once_also_those_that_start_meanwhile(guest, th
 def test_a_real_time_spinner_is_sampled_and_holds_up_no_request(guest):
     script = """
     echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+    # The scheduler sometimes leaves a kernel worker behind the spinner. Here it must.
+    echo 2 >/sys/devices/virtual/workqueue/cpumask
     taskset -p 1 $$
     taskset 2 ordinary fifo 0 1000000 0 0 &
     until [ -e ready ]; do sleep 0.01; done
