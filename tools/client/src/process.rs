@@ -78,13 +78,27 @@ pub fn children_times() -> (Duration, Duration) {
     (duration(usage.ru_utime), duration(usage.ru_stime))
 }
 
+/// What /proc says of a thread at one moment.
+#[derive(Debug)]
+pub struct Status(String);
+
+impl Status {
+    /// `None` means that the thread is gone.
+    pub fn of(tid: u32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{tid}/status")).ok()?;
+        Some(Self(String::from_utf8_lossy(&bytes).into()))
+    }
+
+    /// The value of the line that has `name` before its colon.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        let mut lines = self.0.lines();
+        lines.find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+}
+
 /// The process that a thread belongs to.
 pub fn of_thread(tid: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+    Status::of(tid)?.field("Tgid")?.parse().ok()
 }
 
 /// The arguments of a process. A kernel thread and a zombie have none.

@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use anyhow::Result;
+use pmi_client::process::Status;
 
 use crate::subject::Tasks;
 
@@ -51,9 +52,12 @@ impl RollCall {
 
         let mut late = tasks.threads();
         late.retain(|tid| listed.binary_search(tid).is_err());
+        if late.is_empty() {
+            return Ok(0);
+        }
         // If the ids have wrapped round since the mark, none is between the two.
         if let (Some(mark), Some(now)) = (mark, newest_id()) {
-            if !late.is_empty() && self.have_all_slept() {
+            if self.have_all_slept() {
                 late.retain(|&tid| tid <= mark || tid > now);
             }
         }
@@ -78,10 +82,8 @@ fn newest_id() -> Option<u32> {
 }
 
 fn switches_if_asleep(tid: u32) -> Option<u64> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let field = |name| Some(status.lines().find_map(|l| l.strip_prefix(name))?.trim());
-    let count = |name| field(name)?.parse::<u64>().ok();
-    (!field("State:")?.starts_with('R')).then_some(())?;
-    Some(count("voluntary_ctxt_switches:")? + count("nonvoluntary_ctxt_switches:")?)
+    let status = Status::of(tid)?;
+    let count = |name| status.field(name)?.parse::<u64>().ok();
+    (!status.field("State")?.starts_with('R')).then_some(())?;
+    Some(count("voluntary_ctxt_switches")? + count("nonvoluntary_ctxt_switches")?)
 }
