@@ -164,10 +164,8 @@ impl Session {
         };
         let longest = Duration::from_nanos(due.saturating_sub(now()));
         let (woken, is_due) = self.wait(timeout.unwrap_or(longest).min(longest), others)?;
-        let keeps_house = now() >= self.next_housekeeping;
-        if keeps_house {
-            self.next_housekeeping = now() + HOUSEKEEPING;
-            self.observer.look_around();
+        if now() >= self.next_housekeeping {
+            self.keep_house();
         }
         // Sideband wakes us for every record, which is no reason to write anything.
         if is_due || now() >= due {
@@ -180,6 +178,15 @@ impl Session {
         }
         let stopped = self.producers.iter().all(|producer| producer.has_ended);
         Ok(Step { stopped, woken })
+    }
+
+    /// Prepares a drain that leaves nothing out.
+    fn keep_house(&mut self) {
+        self.next_housekeeping = now() + HOUSEKEEPING;
+        self.observer.look_around();
+        for producer in &mut self.producers {
+            producer.source.hold_nothing_back();
+        }
     }
 
     /// Says whether one of `others` is ready, and whether it is time to drain.
@@ -241,10 +248,7 @@ impl Session {
     ///
     /// Without [`Options::first_part`].
     pub fn cut(&mut self, sink: &mut dyn Sink) -> Result<Totals> {
-        self.observer.look_around();
-        for producer in &mut self.producers {
-            producer.source.hold_nothing_back();
-        }
+        self.keep_house();
         self.drain(sink)?;
         self.observer.conclude(sink)?;
         // A running source's accounts are ahead of what was drained, so the records must tell.

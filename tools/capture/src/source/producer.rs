@@ -29,7 +29,8 @@ pub trait Source {
     /// Whether it has stopped by itself, because its targets have exited.
     fn has_ended(&mut self) -> Result<bool>;
 
-    /// Says that a file ends with the next drain, which should also give what is only begun.
+    /// Asks the next drain to give what is only begun, too. That comes once a second, and where a
+    /// file ends.
     fn hold_nothing_back(&mut self) {}
 
     /// Calls `take` once with all that is waiting, and then frees it.

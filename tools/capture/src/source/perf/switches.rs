@@ -21,15 +21,11 @@ use pmi_client::{process, Wire};
 use pmi_recording::{Counts, Metadata, OffCpu, State, Totals};
 
 use super::{PerfRequest, PerfSource};
-use crate::clock::{now, SECOND};
+use crate::clock::now;
 use crate::source::{Batch, Source};
 use crate::{perf_records, Error, Result};
 use threads::{Change, Round, Threads, What};
 use wakeups::Wakeups;
-
-/// How often the time of threads that stay off their CPUs is written. It is less than the second
-/// between two drains, or one that came a little early would put it off for another.
-const FLUSH_NS: u64 = SECOND * 9 / 10;
 
 /// Gives one sample for each time that a thread leaves its CPU, as [`OffCpu`] describes it.
 pub struct SwitchSource {
@@ -41,7 +37,8 @@ pub struct SwitchSource {
     held: Vec<Change>,
     /// For each of `perf`'s CPUs, a time up to which it lost no record.
     whole_until: Vec<u64>,
-    next_flush: u64,
+    /// Whether the next drain writes the time of threads that stay off their CPUs.
+    must_flush: bool,
     stopped_at: Option<u64>,
     samples: u64,
     records: Vec<u8>,
@@ -59,7 +56,7 @@ impl SwitchSource {
             delay,
             held: Vec::new(),
             whole_until: vec![0; perf.cpus.len()],
-            next_flush: 0,
+            must_flush: false,
             stopped_at: None,
             samples: 0,
             records: Vec::new(),
@@ -149,7 +146,7 @@ impl SwitchSource {
             }
             for time in gaps {
                 // Look at once for the threads that ended in the gap.
-                self.next_flush = 0;
+                self.must_flush = true;
                 self.held.push(Change {
                     time,
                     cpu: cpu.number,
@@ -245,7 +242,6 @@ impl Source for SwitchSource {
         enabled.map_err(Error::Perf)?;
         self.perf.start()?;
         self.threads.start = now() + self.delay.as_nanos() as u64;
-        self.next_flush = now() + FLUSH_NS;
         if !self.perf.request.config.on_exec {
             self.adopt_running_threads();
         }
@@ -268,7 +264,7 @@ impl Source for SwitchSource {
     }
 
     fn hold_nothing_back(&mut self) {
-        self.next_flush = 0;
+        self.must_flush = true;
     }
 
     fn drain(&mut self, take: &mut dyn FnMut(&[Batch]) -> Result<()>) -> Result<()> {
@@ -287,11 +283,10 @@ impl Source for SwitchSource {
         for change in self.held.drain(..due) {
             self.threads.apply(change, &mut emit);
         }
-        if cutoff >= self.next_flush || self.stopped_at.is_some() {
+        if std::mem::take(&mut self.must_flush) || self.stopped_at.is_some() {
             let exists = |tid| Path::new(&format!("/proc/{tid}")).exists();
             self.threads.bury(cutoff, &mut emit, exists);
             self.threads.flush(cutoff, &mut emit);
-            self.next_flush = cutoff + FLUSH_NS;
         }
         self.perf.converter.settle(cutoff);
         take(&[[&self.records, &[]]])
