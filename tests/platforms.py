@@ -26,6 +26,7 @@ OWN_KERNEL = (
 #: `make test` runs these with the deliveries `perf` and `shared` too. The others are extended.
 EVERY_DELIVERY = (
     "periods",
+    "late_overflows",
     "stacks",
     "detail",
     "device::one_cpu",

@@ -6,7 +6,8 @@ import struct
 import zlib
 
 MAGIC = b"PMIDATA\n" + struct.pack("<II", 1, 0)
-METADATA, SAMPLES, SIDEBAND, KERNEL_SYMBOLS, BINARY, TOTALS, PACKED_SAMPLES = range(1, 8)
+METADATA, SAMPLES, SIDEBAND, KERNEL_SYMBOLS, BINARY, TOTALS = range(1, 7)
+PACKED_SAMPLES = 8
 MODES = ("user", "kernel", "guest-user", "guest-kernel")
 VMID, THROTTLED, DETAIL, WINDOW = 0x01, 0x02, 0x10, 0x20
 

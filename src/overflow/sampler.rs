@@ -49,7 +49,7 @@ use window::Window;
 
 /// Serves any overflow, and reloads the counter. `count` is its total, which ends with the `skid`.
 #[inline(never)]
-pub(super) fn serve(ours: &mut Overflowed<'_, Sampler>, count: u64, skid: u32) {
+pub(super) fn serve(ours: &mut Overflowed<'_, Sampler>, count: u64) {
     let Overflowed {
         event,
         tag,
@@ -57,7 +57,7 @@ pub(super) fn serve(ours: &mut Overflowed<'_, Sampler>, count: u64, skid: u32) {
         at,
     } = ours;
     match state {
-        Some(sampler) => sampler.general(*tag, event, count, skid, at).apply(event),
+        Some(sampler) => sampler.general(*tag, event, count, at).apply(event),
         // The task is on a CPU that its PMU has gained since the start.
         None => period::park(event),
     }
@@ -131,7 +131,6 @@ impl Sampler {
         index: usize,
         event: &mut Loaded<'_>,
         count: u64,
-        skid: u32,
         at: &Interrupted<'_>,
     ) -> Reload {
         let index = index % MAX_EVENTS;
@@ -149,7 +148,7 @@ impl Sampler {
             }
         }
 
-        let overflow = Overflow::of(event, count, skid);
+        let overflow = Overflow::of(event, count, self.paces[index].deferrable_skid());
         let (time, has_new_anchor) = self.time(kvm::host_timer(at));
         let place = Place::of(at, &self.emitter.plan, index, event, &overflow);
         let sequence = self.emitter.count_overflow();
@@ -188,7 +187,7 @@ impl Sampler {
             self.paces[index].next_period(&place, carry != 0, at)
         };
         self.paces[index].update_shortcuts(self.clock.span());
-        Reload::new(period, flags, carry)
+        Reload::new(period, flags, carry, overflow.deferred)
     }
 
     /// The time, and whether it took a new anchor.

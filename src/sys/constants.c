@@ -39,7 +39,6 @@ static void __used constants(void)
 	FIELD(PMI_HW_IDX, perf_event, hw.idx);
 	FIELD(PMI_HW_FLAGS, perf_event, hw.flags);
 	FIELD(PMI_HW_PREV_COUNT, perf_event, hw.prev_count);
-	FIELD(PMI_HW_SAMPLE_PERIOD, perf_event, hw.sample_period);
 	FIELD(PMI_HW_PERIOD_LEFT, perf_event, hw.period_left);
 	FIELD(PMI_HW_INTERRUPTS, perf_event, hw.interrupts);
 	FIELD(PMI_HW_FREQ_COUNT, perf_event, hw.freq_count_stamp);

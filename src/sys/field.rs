@@ -11,6 +11,16 @@ pub(super) struct Field<S, T> {
     types: PhantomData<fn(S) -> T>,
 }
 
+impl<S> Field<S, u64> {
+    /// The same bytes as two members, for a word that C never looks at.
+    pub(super) const fn half(&self, is_second: bool) -> Field<S, u32> {
+        Field {
+            offset: self.offset + is_second as usize * size_of::<u32>(),
+            types: PhantomData,
+        }
+    }
+}
+
 impl<S, T: Copy> Field<S, T> {
     /// Unpacks a `FIELD` of `constants.c`. In a constant, a `T` of the wrong size fails the build.
     pub(super) const fn new(packed: u32) -> Self {

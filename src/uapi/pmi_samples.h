@@ -281,7 +281,7 @@ struct pmi_sample {
 	__u64 pc;
 	__u32 pid;		/* of the VMM, for a guest */
 	__u32 tid;
-	__u32 period;		/* the weight: the events that it stands for, skid included */
+	__u32 period;		/* the weight: the events that it stands for */
 	__u32 sequence;		/* low half of this CPU's overflow count; the first is 1 */
 	__u32 cgroup;		/* low half of the cgroup v2 id; 0 when unknown */
 	__u16 vmid;

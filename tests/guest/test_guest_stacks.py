@@ -128,15 +128,17 @@ def test_a_kernel_with_kaslr_is_named_and_leads_into_its_programs(board, file):
     assert any(s[0] == "VM web" and "kvm_arch_vcpu_ioctl_run" in s for s, _ in stacks)
 
 
-@pytest.mark.parametrize("place", ["el0t_64_sync", "load_elf_binary"], ids=["entry", "exec"])
-def test_no_program_is_named_where_the_guests_registers_do_not_show_it(board, place):
+@pytest.mark.parametrize(
+    ("place", "depth"), [("el0t_64_sync", 1), ("load_elf_binary", None)], ids=["entry", "exec"]
+)
+def test_no_program_is_named_where_the_guests_registers_do_not_show_it(board, place, depth):
     flags = symbols_of("System.map", "guest-first", "guest-second")
     lines = board.pmi("script", "linux", "--json", "--mode", "guest-kernel", *flags).stdout
     cut = []
     for line in lines.splitlines():
         stack = json.loads(line)["stack"]
         names = [frame["symbol"] for frame in stack]
-        if names[-1] == "[truncated]" and place in (names[:1] if "el0t" in place else names):
+        if names[-1] == "[truncated]" and place in names[:depth]:
             cut.append({frame["dso"] for frame in stack[:-1]})
     assert len(cut) > 3
     assert not set.union(*cut) & {"[guest guest-first]", "[guest guest-second]"}

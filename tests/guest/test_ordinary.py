@@ -93,6 +93,14 @@ def test_each_function_gets_its_share(run, name):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+def test_the_program_gets_its_share_beside_the_kernel(run, name):
+    _, rounds, *lengths = WORKLOADS[name]
+    samples = by_function(run, name)
+    own = sum(weight(samples[function]) for function in FUNCTIONS)
+    assert own == approx(rounds * sum(lengths), abs=0.03 * (own + weight(samples[None])))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
 def test_the_weights_add_up_to_the_count(run, name):
     counted = run.perf_count(f"{name}.count")
     sampled = sum(map(weight, by_function(run, name).values()))

@@ -5,7 +5,7 @@
 
 use crate::{
     arch::sysreg::Timer,
-    overflow::sampler::{self, period, Plain, Sampler, Way},
+    overflow::sampler::{self, Plain, Sampler, Way},
     parameters::Method,
     sys::perf::{Callback, Called, Overflowed, RawEvent, RawRegisters, RawSample},
 };
@@ -77,26 +77,18 @@ fn serve_plain(ours: Overflowed<'_, Sampler>, way: Way) -> Option<()> {
     }
     event.unthrottle();
 
-    // arm-pmu has added the counter up, and reloaded it for the same period less the skid.
-    let (weight, period) = (event.count(), event.period());
-    let skid = period.wrapping_sub(event.left()) as u32;
-    // Below two periods, the skid is as it seems and the weight has 32 bits.
-    if weight >> 1 >= period {
-        return None;
-    }
+    // arm-pmu has added the counter up.
+    let skid = (event.count() as u32).wrapping_sub(event.due());
     let plain = Plain {
-        weight: weight as u32,
+        weight: event.due(),
         skid,
         pc: at.registers.pc(),
         ticks: Timer::Virtual.ticks(),
     };
-    match state?
+    let period = state?
         .plain(tag)
-        .serve(way, &mut event, plain, &at, |_| ())?
-    {
-        next if u64::from(next) == period => event.set_count(0),
-        next => event.load(next, 0),
-    }
+        .serve(way, &mut event, plain, &at, |_| ())?;
+    event.load(period, skid, 0);
     Some(())
 }
 
@@ -107,14 +99,7 @@ fn serve_rest(mut called: Called<'_, Sampler>) {
         return;
     }
     let mut ours = called.event();
-    let event = &mut ours.event;
-    event.unthrottle();
-    // arm-pmu does not shorten the new period by a skid of a whole period or more.
-    let (count, period) = (event.count(), event.period());
-    let beyond = count.saturating_sub(period::carried(event).wrapping_add(period));
-    let skid = match period.wrapping_sub(event.left()) {
-        0 if beyond >= period => beyond,
-        skid => skid,
-    };
-    sampler::serve(&mut ours, count, skid.try_into().unwrap_or(u32::MAX));
+    ours.event.unthrottle();
+    let count = ours.event.count();
+    sampler::serve(&mut ours, count);
 }

@@ -46,12 +46,13 @@ pub(super) fn serve_plain(ours: &mut Overflowed<'_, Sampler>, way: Way, ticks: u
         state,
         at,
     } = ours;
-    let skid = event.read();
+    let raw = event.read();
+    let skid = match way {
+        Way::EarlyUser => raw,
+        _ => (event.total(raw) as u32).wrapping_sub(event.due()),
+    };
     let plain = Plain {
-        weight: match way {
-            Way::EarlyUser => 0,
-            _ => event.total(skid).try_into().ok()?,
-        },
+        weight: event.due(),
         skid,
         pc: at.registers.pc(),
         ticks,
@@ -63,8 +64,8 @@ pub(super) fn serve_plain(ours: &mut Overflowed<'_, Sampler>, way: Way, ticks: u
         .plain(*tag)
         .serve(way, event, plain, at, clear)?;
     match way {
-        Way::EarlyUser => event.load_again(period),
-        _ => event.load(period, 0),
+        Way::EarlyUser => event.load_again(period, skid),
+        _ => event.load(period, skid, 0),
     }
     Some(())
 }
@@ -91,9 +92,8 @@ pub(super) fn serve_all(handler: &mut InHandler<'_>) -> Served {
                 || serve_plain(&mut ours, Way::Searched, Timer::Virtual.ticks()).is_some());
         if !is_plain {
             ours.event.clear_overflow();
-            let skid = ours.event.read();
-            let count = ours.event.total(skid);
-            sampler::serve(&mut ours, count, skid);
+            let count = ours.event.total(ours.event.read());
+            sampler::serve(&mut ours, count);
         }
         ours.event.reenable();
     }

@@ -7,6 +7,7 @@ use super::{
     exclusive::{self, Code, Stepper},
     period::{self, Overflow},
     place::Place,
+    plain::Way,
 };
 use crate::{
     abi::*,
@@ -77,9 +78,9 @@ pub(super) struct Pace {
     index: u8,
     counts_user: bool,
     counts_kernel: bool,
-    /// Which ways can serve this stream's samples, while they have no jitter.
-    can_be_lean: bool,
-    can_be_rich: bool,
+    has_window: bool,
+    /// The cheapest way that can serve this stream's samples, while they have no jitter.
+    cheapest: Option<Way>,
 }
 
 impl Pace {
@@ -100,9 +101,13 @@ impl Pace {
         let seed = config
             .has(PMI_CONFIG_JITTER)
             .then_some((cpu << 8 | index as u32) + 1);
-        let (details, is_whole) = (Details::of(config), plan.cgroup.is_none());
-        let is_simple = is_whole && plan.opener.namespace.is_none();
-        let can_be_lean = is_simple && details == Details::None;
+        let is_simple = plan.cgroup.is_none() && plan.opener.namespace.is_none();
+        let cheapest = match Details::of(config) {
+            Details::Other => None,
+            Details::None if is_simple && method == Method::Entry => Some(Way::Early),
+            Details::None if is_simple => Some(Way::Lean),
+            _ => Some(Way::Rich),
+        };
         Self {
             user: Shortcut::default(),
             kernel: Shortcut::default(),
@@ -120,9 +125,8 @@ impl Pace {
             index: index as u8,
             counts_kernel: Mode::Kernel.is_counted_by(event),
             counts_user: Mode::User.is_counted_by(event),
-            can_be_lean,
-            // Behind the early hook, a sample costs what a rich one does, and is counted as one.
-            can_be_rich: details != Details::Other && (!can_be_lean || method == Method::Entry),
+            has_window: config.window != 0,
+            cheapest,
         }
     }
 
@@ -327,18 +331,35 @@ impl Pace {
         (stretched, self.flags() | gap)
     }
 
+    /// The most skid that the next period can begin with, and still leave the program its part. A
+    /// window is measured from its interrupt, and a very short period is counted in instructions.
+    pub(super) fn deferrable_skid(&self) -> u32 {
+        match self.has_window || self.is_short() {
+            true => 0,
+            false => self.governor.period() / 4,
+        }
+    }
+
+    fn is_short(&self) -> bool {
+        self.governor.shortest_period() <= exclusive::SHORT_PERIOD
+    }
+
     /// Opens the shortcuts for `span` ticks of each anchor, if the next samples can be plain.
     pub(super) fn update_shortcuts(&mut self, span: u64) {
         let governor = &self.governor;
-        let is_plain = governor.shortest_period() > exclusive::SHORT_PERIOD;
         let can_be_early = !self.counts_kernel || governor.period() >= LEAST_EARLY_PERIOD;
-        let open = |is_open: bool| if is_plain && is_open { span } else { 0 };
-        let is_lean = self.can_be_lean && !governor.has_jitter();
+        let (early_span, lean_span, rich_span) = match self.cheapest.filter(|_| !self.is_short()) {
+            None => (0, 0, 0),
+            Some(Way::Lean) if !governor.has_jitter() => (0, span, 0),
+            // Behind the early hook, a sample costs what a rich one does, and is counted as one.
+            Some(Way::Early) if !governor.has_jitter() && can_be_early => (span, 0, span),
+            Some(_) => (0, 0, span),
+        };
         let shortcut = Shortcut {
-            early_span: open(is_lean && can_be_early),
+            early_span,
             header: self.header.with_flags(self.flags()),
-            lean_span: open(is_lean),
-            rich_span: open(self.can_be_rich || (self.can_be_lean && !is_lean)),
+            lean_span,
+            rich_span,
         };
         let in_mode = |mode: Mode| Shortcut {
             header: shortcut.header.with_mode(mode as u32),
@@ -351,12 +372,7 @@ impl Pace {
             self.kernel = in_mode(Mode::Kernel);
         }
         self.plain_note = period::plain_note(self.flags());
-        let tolerable = if self.counts_kernel {
-            governor.tolerable_skid()
-        } else {
-            u32::MAX
-        };
-        self.plain_skid = tolerable.min(u16::MAX.into()).into();
+        self.plain_skid = self.deferrable_skid().min(u16::MAX.into()).into();
     }
 }
 

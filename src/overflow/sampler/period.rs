@@ -5,6 +5,9 @@
 //! perf keeps the count and what is left. The rest is in the event's note, which starts at zero.
 //! A new counter overflows at its first event. That is not a sample, but our one chance to choose
 //! the first period of a copy that a child has inherited.
+//!
+//! A period begins at the last overflow, and not at its interrupt. Otherwise each sample that waited
+//! for masked code would start the next from the same place, and a loop would see only a few.
 
 use crate::{
     overflow::governor::phase,
@@ -40,7 +43,7 @@ pub(super) fn is_irregular(event: &Progress<'_>) -> bool {
 }
 
 /// The part of the count that came from earlier periods.
-pub(crate) fn carried(event: &Progress<'_>) -> u64 {
+fn carried(event: &Progress<'_>) -> u64 {
     event.note() >> CARRY_SHIFT
 }
 
@@ -54,18 +57,25 @@ pub(super) struct Overflow {
     pub(super) counted: Option<u64>,
     /// The events that came after the overflow.
     pub(super) skid: u32,
+    /// Those of them that are left to the next period, and are in none of the sums above.
+    pub(super) deferred: u32,
     /// The flags of the [`Reload`] that began the period.
     pub(super) flags: u32,
 }
 
 impl Overflow {
-    pub(super) fn of(event: &Progress<'_>, count: u64, skid: u32) -> Self {
-        let weight = count.wrapping_add(event.head_start());
+    /// `count` is the counter's total. A skid above `deferrable` stays in this period.
+    pub(super) fn of(event: &Progress<'_>, count: u64, deferrable: u32) -> Self {
+        let skid = (count as u32).wrapping_sub(event.due().max(1));
+        let deferred = if skid <= deferrable { skid } else { 0 };
+        let count = count.saturating_sub(deferred.into());
+        let weight = count.wrapping_add(event.head_start().into());
         Self {
             weight,
             fresh: weight.saturating_sub(carried(event)),
             counted: (event.note() & RESCALED == 0).then_some(count),
             skid,
+            deferred,
             flags: (event.note() & FLAGS) as u32,
         }
     }
@@ -74,6 +84,8 @@ impl Overflow {
 /// What the counter is to do next.
 pub(super) struct Reload {
     period: u32,
+    /// The part of it that has passed.
+    elapsed: u32,
     /// Sample flags that describe this period.
     flags: u32,
     /// Events that no sample has accounted for yet.
@@ -82,11 +94,14 @@ pub(super) struct Reload {
 }
 
 impl Reload {
-    pub(super) fn new(period: u32, flags: u32, carry: u64) -> Self {
+    pub(super) fn new(period: u32, flags: u32, carry: u64, deferred: u32) -> Self {
+        // The period may have become much shorter since those were deferred.
+        let elapsed = deferred.min(period / 2);
         Self {
             period,
+            elapsed,
             flags,
-            carry,
+            carry: carry.wrapping_add(deferred.wrapping_sub(elapsed).into()),
             head_start: 0,
         }
     }
@@ -95,8 +110,8 @@ impl Reload {
     pub(super) fn apply(self, event: &mut Loaded<'_>) {
         let irregular = if self.head_start == 0 { 0 } else { IRREGULAR };
         event.set_note(plain_note(self.flags) | irregular | self.carry << CARRY_SHIFT);
-        event.set_head_start(self.head_start.into());
-        event.load(self.period, self.carry);
+        event.set_head_start(self.head_start);
+        event.load(self.period, self.elapsed, self.carry);
     }
 }
 
@@ -109,13 +124,14 @@ pub(super) fn begin(
     head_start: u32,
     count: u64,
 ) -> Option<Reload> {
-    event.set_head_start(head_start.into());
+    event.set_head_start(head_start);
     let done = count.saturating_add(head_start.into());
     let left = u64::from(period)
         .checked_sub(done)
         .filter(|&left| left > 0)?;
     Some(Reload {
         period: left as u32,
+        elapsed: 0,
         flags,
         carry: count,
         head_start,
@@ -125,12 +141,12 @@ pub(super) fn begin(
 /// Reloads a counter that has no sampler on this CPU. It begins anew where it finds one.
 pub(super) fn park(event: &mut Loaded<'_>) {
     event.set_note(0);
-    event.load(PARKED, 0);
+    event.load(PARKED, 0, 0);
 }
 
 /// Moves a stopped event to the same fraction of the shorter `period`, and returns what is left.
 fn shorten(event: &mut Progress<'_>, period: u32) -> Option<u32> {
-    let done = event.count().wrapping_add(event.head_start());
+    let done = event.count().wrapping_add(event.head_start().into());
     let left = u32::try_from(event.left()).unwrap_or(0);
     let left = phase::left_of(period, done, left).filter(|_| has_begun(event))?;
     event.set_left(left);
@@ -152,7 +168,8 @@ pub(crate) fn hasten(event: &mut Progress<'_>, period: u32) {
 pub(crate) fn rescale(event: &mut Progress<'_>, period: u32) {
     if let Some(left) = shorten(event, period) {
         event.set_count(0);
-        event.set_head_start(period.saturating_sub(left).into());
+        event.set_left(left);
+        event.set_head_start(period.saturating_sub(left));
         event.set_note(event.note() & FLAGS | BEGUN | IRREGULAR | RESCALED);
     }
 }

@@ -35,8 +35,8 @@ pub(crate) enum Way {
 
 /// What the counter says of an overflow.
 pub(crate) struct Plain {
-    /// [`Way::EarlyUser`] works this out by itself.
     pub(crate) weight: u32,
+    /// The next period begins with these events.
     pub(crate) skid: u32,
     pub(crate) pc: u64,
     /// The virtual timer's count.
@@ -109,7 +109,7 @@ impl Parts<'_> {
         let mut changes = event.note() ^ pace.plain_note;
         if way == Way::EarlyUser {
             changes |= event.changes_since_load(period);
-            plain.weight = period.wrapping_add(plain.skid);
+            plain.weight = period;
         }
         if (changes != 0) | (u64::from(plain.skid) > pace.plain_skid) {
             return None;

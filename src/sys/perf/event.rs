@@ -25,12 +25,13 @@ pub(super) const INTERRUPTS: Member<u64> = Field::new(c::PMI_HW_INTERRUPTS);
 const COUNT: Member<u64> = Field::new(c::PMI_EVENT_COUNT);
 const ENABLED: Member<u64> = Field::new(c::PMI_EVENT_ENABLED);
 const RUNNING: Member<u64> = Field::new(c::PMI_EVENT_RUNNING);
-const SAMPLE_PERIOD: Member<u64> = Field::new(c::PMI_HW_SAMPLE_PERIOD);
 const PERIOD_LEFT: Member<u64> = Field::new(c::PMI_HW_PERIOD_LEFT);
 // perf uses these two only with `attr.freq`, which we never set. They are our one place for state
 // that belongs to each task's copy of an event, and they start at zero.
 const NOTE: Member<u64> = Field::new(c::PMI_HW_FREQ_COUNT);
-const HEAD_START: Member<u64> = Field::new(c::PMI_HW_FREQ_TIME);
+const SPARE: Member<u64> = Field::new(c::PMI_HW_FREQ_TIME);
+const HEAD_START: Member<u32> = SPARE.half(false);
+const DUE: Member<u32> = SPARE.half(true);
 
 pub(super) type Function = unsafe extern "C" fn(RawEvent, RawSample, RawRegisters);
 
@@ -90,9 +91,10 @@ impl Progress<'_> {
         self.set(&COUNT, count);
     }
 
+    /// The low half of the count at which the counter overflows. Zero until we have loaded it.
     #[inline(always)]
-    pub(crate) fn period(&self) -> u64 {
-        self.get(&SAMPLE_PERIOD)
+    pub(crate) fn due(&self) -> u32 {
+        self.get(&DUE)
     }
 
     /// What was left of the period when perf last looked. It wraps below zero after an overflow.
@@ -101,16 +103,14 @@ impl Progress<'_> {
         self.get(&PERIOD_LEFT)
     }
 
-    /// perf loads the counter from this when it next starts the event.
-    pub(crate) fn set_left(&mut self, left: u32) {
-        self.set(&PERIOD_LEFT, left.into());
-    }
-
-    /// Begins a period, which perf then saves and restores at task switches.
+    /// Puts the overflow `left` events after the count. perf keeps it there across task switches.
+    ///
+    /// perf's own period stays at 1. It loads that when it finds nothing left, so an overflow that
+    /// it has cleared by stopping the event comes again as soon as the event runs.
     #[inline(always)]
-    pub(super) fn set_period(&mut self, period: u32) {
-        self.set(&SAMPLE_PERIOD, period.into());
-        self.set(&PERIOD_LEFT, period.into());
+    pub(crate) fn set_left(&mut self, left: u32) {
+        self.set(&DUE, (self.count() as u32).wrapping_add(left));
+        self.set(&PERIOD_LEFT, left.into());
     }
 
     /// A word that is the owner's to use.
@@ -124,11 +124,11 @@ impl Progress<'_> {
     }
 
     /// The part of this period that was skipped, and that its sample stands for all the same.
-    pub(crate) fn head_start(&self) -> u64 {
+    pub(crate) fn head_start(&self) -> u32 {
         self.get(&HEAD_START)
     }
 
-    pub(crate) fn set_head_start(&mut self, events: u64) {
+    pub(crate) fn set_head_start(&mut self, events: u32) {
         self.set(&HEAD_START, events);
     }
 

@@ -75,7 +75,7 @@ impl Loaded<'_> {
         1u64.wrapping_shl(self.index)
     }
 
-    /// The counter's low half. After an overflow it has counted on from zero, so this is the skid.
+    /// The counter's low half. After an overflow it has counted on from zero.
     #[inline(always)]
     pub(crate) fn read(&self) -> u32 {
         self.registers().read_counter(self.index)
@@ -102,13 +102,14 @@ impl Loaded<'_> {
         self.registers().clear_overflows(self.mask());
     }
 
-    /// Has the counter overflow after `period` more events, and the total start at `carry`.
+    /// Begins a `period` of which `elapsed` events, fewer than all, have passed. The total starts
+    /// at those and `carry`.
     #[inline(always)]
-    pub(crate) fn load(&mut self, period: u32, carry: u64) {
+    pub(crate) fn load(&mut self, period: u32, elapsed: u32, carry: u64) {
         self.set_count(carry);
+        self.set_left(period);
         self.set(&PREV_COUNT, u64::from(period).wrapping_neg());
-        self.set_period(period);
-        self.load_again(period);
+        self.load_again(period, elapsed);
     }
 
     /// Zero if the counter was loaded with `period` and no carry, and perf has not touched it since.
@@ -119,8 +120,9 @@ impl Loaded<'_> {
 
     /// [`Self::load`], where there are no [`Self::changes_since_load`].
     #[inline(always)]
-    pub(crate) fn load_again(&mut self, period: u32) {
-        let value = self.pmu().version().preload(self.index, period);
+    pub(crate) fn load_again(&mut self, period: u32, elapsed: u32) {
+        let left = period.wrapping_sub(elapsed);
+        let value = self.pmu().version().preload(self.index, left);
         self.registers().write_counter(self.index, value);
     }
 

@@ -11,11 +11,12 @@ mod copies;
 mod find;
 mod roots;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use pmi_processes::Object;
 use pmi_recording::{Binary, BuildId, Bytes, Function, Functions, Mmap, Text};
 use pmi_unwind::{Rule, Rules};
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::{getrlimit, Resource};
 
 use crate::pages::PAGE;
@@ -36,7 +37,7 @@ struct Tracked {
     /// `None` if descriptors were short. It is then looked for again when it is sampled.
     file: Option<Found>,
     /// The offsets of the sampled pages, and of those among them whose functions are yet to be kept.
-    sampled: HashSet<u64>,
+    sampled: FxHashSet<u64>,
     unnamed: BTreeSet<u64>,
     /// Its unwind rules, once they have been asked for.
     rules: Option<Option<Rules>>,
@@ -46,9 +47,9 @@ pub(crate) struct Files {
     options: Options,
     finder: Finder,
     copies: Copies,
-    tracked: HashMap<Object, Tracked>,
+    tracked: FxHashMap<Object, Tracked>,
     /// Spares a look at files that are mapped again and again.
-    by_build_id: HashMap<(Text, BuildId), Object>,
+    by_build_id: FxHashMap<(Text, BuildId), Object>,
     spare_descriptors: u64,
     vdso: Option<Binary>,
     vdso_rules: Option<Option<Rules>>,
@@ -71,8 +72,8 @@ impl Files {
             options,
             finder: Finder::default(),
             copies: Copies::default(),
-            tracked: HashMap::new(),
-            by_build_id: HashMap::new(),
+            tracked: FxHashMap::default(),
+            by_build_id: FxHashMap::default(),
             spare_descriptors: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4,
             novelties: 0,
             binaries: vdso.iter().cloned().collect(),
@@ -150,7 +151,7 @@ impl Files {
             Tracked {
                 identity,
                 file,
-                sampled: HashSet::new(),
+                sampled: FxHashSet::default(),
                 unnamed: BTreeSet::new(),
                 rules: None,
             }
@@ -213,7 +214,7 @@ impl Files {
 
     /// Lets go of every file that is not among `mappings`. To hold one keeps its mount busy.
     pub(crate) fn retain(&mut self, mappings: impl Iterator<Item = Mmap>) {
-        let mapped: HashSet<Object> = mappings.map(|mapping| Object::of(&mapping)).collect();
+        let mapped: FxHashSet<Object> = mappings.map(|mapping| Object::of(&mapping)).collect();
         self.name_pages(|object| !mapped.contains(object));
         self.tracked.retain(|object, tracked| {
             let is_mapped = mapped.contains(object);

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use pmi_client::abi::{self, pmi_chain, pmi_sample};
 use pmi_client::Wire;
-use pmi_recording::{Record, Records, Sample};
+use pmi_recording::{shared_words, Record, Records, Sample};
 
 use crate::clock::SECOND;
 use crate::source::Batch;
@@ -60,29 +60,15 @@ fn slot((page, owner): (u64, u64)) -> usize {
 
 /// The link registers and return addresses, if what `follows` the sample is one chain.
 #[inline]
-fn addresses_of<'a>(sample: &pmi_sample, follows: &'a [u8]) -> Option<&'a [u8]> {
+fn addresses_of<'a>(sample: &pmi_sample, follows: &'a [u8]) -> Option<&'a [u64]> {
     let extension = pmi_chain::read_from(follows)?.extension;
     let shape =
         u32::from(sample.header.flags) & (abi::PMI_SAMPLE_DETAIL | abi::PMI_SAMPLE_EXTENDED);
     let is_chain = shape == abi::PMI_SAMPLE_EXTENDED
         && u32::from(extension.tag) == abi::PMI_EXTENSION_CHAIN
         && usize::from(extension.size) == follows.len();
-    is_chain.then(|| &follows[offset_of!(pmi_chain, kernel_link)..])
-}
-
-/// The outer callers of one sample are mostly those of the one `before`. This drops four at a time.
-#[inline]
-fn without_shared_end<'a>(mut addresses: &'a [u8], mut before: &[u8]) -> &'a [u8] {
-    while let (Some((rest, end)), Some((rest_before, end_before))) = (
-        addresses.split_last_chunk::<32>(),
-        before.split_last_chunk::<32>(),
-    ) {
-        if end != end_before {
-            break;
-        }
-        (addresses, before) = (rest, rest_before);
-    }
-    addresses
+    is_chain.then_some(())?;
+    zerocopy::FromBytes::ref_from_bytes(&follows[offset_of!(pmi_chain, kernel_link)..]).ok()
 }
 
 impl Default for Pages {
@@ -198,7 +184,7 @@ impl Pages {
     /// The same for samples that have only a chain.
     #[inline(never)]
     fn skip_chains<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
-        let (mut last_pid, mut last) = (0, &bytes[..0]);
+        let (mut last_pid, mut last) = (0, &[][..]);
         while let Some(sample) = pmi_sample::read_from(bytes) {
             let (size, page) = (sample.header.size.into(), sample.pc / PAGE);
             // An address at the start of a page needs the one before too.
@@ -209,15 +195,15 @@ impl Pages {
             let Some(words) = bytes.get(SIZE..size).and_then(|c| addresses_of(&sample, c)) else {
                 break;
             };
-            let new = match sample.pid == last_pid {
-                true => without_shared_end(words, last),
-                false => words,
+            // The outer callers of one sample are mostly those of the one before.
+            let shared = match sample.pid == last_pid {
+                true => shared_words(words, last),
+                false => 0,
             };
-            let mut addresses = new.chunks_exact(8).filter_map(u64::read_from);
             if u32::from(sample.header.kind) != abi::PMI_RECORD_SAMPLE
                 || !self.span.contains(&sample.time)
                 || !self.is_cached(page, sample.pid)
-                || !addresses.all(is_known)
+                || !words[..words.len() - shared].iter().copied().all(is_known)
             {
                 break;
             }

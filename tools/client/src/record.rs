@@ -182,7 +182,7 @@ pub struct Sample<'a> {
     pub pid: Option<u32>,
     /// The thread.
     pub tid: Option<u32>,
-    /// The weight: events since the last sample, skid included.
+    /// The weight: events since the last sample's overflow.
     pub period: u32,
     /// The low half of this CPU's overflow count, from 1.
     pub sequence: u32,

@@ -21,7 +21,7 @@ pub(crate) const SIDEBAND: u32 = 3;
 pub(crate) const KERNEL_SYMBOLS: u32 = 4;
 pub(crate) const BINARY: u32 = 5;
 pub(crate) const TOTALS: u32 = 6;
-pub(crate) const PACKED_SAMPLES: u32 = 7;
+pub(crate) const PACKED_SAMPLES: u32 = 8;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]

@@ -23,6 +23,7 @@ pub use error::{Error, Result};
 pub use kernel::{parse_kallsyms, KernelSymbol, KernelSymbols};
 pub use metadata::{Cluster, Event, Metadata, Role};
 pub use off_cpu::{OffCpu, State};
+pub use packed::shared_words;
 pub use pmi_client::{Mode, Record, Records, Sample, StackEnd};
 pub use reader::{Context, Item, Reader, Summary};
 pub use sideband::{

@@ -48,13 +48,13 @@ impl Lead {
         Self(u64::from(sample[TIME].wrapping_sub(last[TIME]) as u32) | (skid(sample) << 32))
     }
 
-    /// The sample, if it is the next after `last`, and has the same period before its skid.
+    /// The sample, if it is the next after `last`, and has the same period.
     #[inline(always)]
     fn expand(self, pc: u64, last: &Words) -> Words {
         let (mut sample, own_skid) = (*last, (self.0 >> 32) & 0xffff);
         sample[TIME] = last[TIME].wrapping_add(self.0 & 0xffff_ffff);
         sample[PC] = pc;
-        sample[PERIOD] = (unskidded(last).wrapping_add(NEXT_IN_SEQUENCE)).wrapping_add(own_skid);
+        sample[PERIOD] = last[PERIOD].wrapping_add(NEXT_IN_SEQUENCE);
         sample[PLACE] = (last[PLACE] << 16 >> 16) | (own_skid << SKID_SHIFT);
         sample
     }
@@ -65,18 +65,13 @@ fn skid(sample: &Words) -> u64 {
     sample[PLACE] >> SKID_SHIFT
 }
 
-#[inline(always)]
-fn unskidded(sample: &Words) -> u64 {
-    sample[PERIOD].wrapping_sub(skid(sample))
-}
-
 fn size_in(header: u64) -> usize {
     usize::from(header as u16)
 }
 
-/// How many words at the end of `details` are those at the end of the details `before`.
+/// How many words at the end of `details` are those at the end of the details `before`, up to 511.
 #[inline(always)]
-fn shared_words(details: &[u64], before: &[u64]) -> usize {
+pub fn shared_words(details: &[u64], before: &[u64]) -> usize {
     let most = details.len().min(before.len()).min(Lead::MOST_SHARED);
     let [mut own, mut other] = [details, before].map(|words| &words[words.len() - most..]);
     while let (Some((own_rest, a)), Some((other_rest, b))) =
@@ -119,18 +114,17 @@ pub(crate) fn pack(records: &[u64], room: &mut [u64]) -> (usize, usize) {
 fn pack_runs(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
     let (runs, _) = <[[Words; RUN]]>::ref_from_prefix(records.as_bytes()).unwrap_or_default();
     let (mut count, first) = (0, *last);
-    let (mut time, mut period) = (first[TIME], unskidded(&first));
+    let (mut time, mut period) = (first[TIME], first[PERIOD]);
     let unskidded_place = first[PLACE] << 16 >> 16;
     for (run, room) in runs.iter().zip(room.chunks_exact_mut(2 * RUN)) {
         let (mut whole, mut place, mut high) = (0, 0, 0);
         for (sample, room) in run.iter().zip(room.chunks_exact_mut(2)) {
             let later = sample[TIME].wrapping_sub(std::mem::replace(&mut time, sample[TIME]));
-            let step = unskidded(sample).wrapping_sub(period);
             // The skid alone, if the place is the same.
             let skid = sample[PLACE] ^ unskidded_place;
-            period = unskidded(sample);
+            period = period.wrapping_add(NEXT_IN_SEQUENCE);
             whole |= (sample[HEADER] ^ first[HEADER]) | (sample[IDS] ^ first[IDS]);
-            whole |= step ^ NEXT_IN_SEQUENCE;
+            whole |= sample[PERIOD] ^ period;
             place |= skid;
             high |= later;
             room.copy_from_slice(&[later | (skid >> 16), sample[PC]]);
@@ -259,7 +253,6 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut bytes, mut sample) = (Vec::new(), pmi_sample::default());
         sample.sequence = u32::MAX - 100;
-        let mut period = 1000;
         for _ in 0..20_000 {
             let mut rarely = |old: u32| match random.u32(..change_in) {
                 0 => random.u32(..),
@@ -270,12 +263,11 @@ mod tests {
             (sample.cgroup, sample.vmid) = (rarely(sample.cgroup), rarely(sample.vmid.into()) as _);
             sample.header.mode = rarely(sample.header.mode.into()) as u8;
             sample.header.kind = rarely(abi::PMI_RECORD_SAMPLE) as u8;
-            period = rarely(period);
+            sample.period = rarely(sample.period);
             let (details, leap) = (8 * (rarely(0) as usize % 20), u64::from(rarely(0)) << 32);
             sample.header.size = (SAMPLE + details) as u16;
             sample.time = sample.time.wrapping_add(leap + random.u64(..1 << 32));
             (sample.pc, sample.skid) = (random.u64(..), random.u16(..));
-            sample.period = period.wrapping_add(sample.skid.into());
             bytes.extend(sample.as_bytes());
             bytes.extend((0..details).map(|_| random.u8(..)));
         }
