@@ -14,10 +14,16 @@ least() {
 	done | sort -n | head -n 1
 }
 
+# COMMAND...: runs it once the kernel has freed the last profiler's buffers.
+settled() {
+	sleep 30
+	"$@"
+}
+
 slowdown() {
 	for recorder in env 'perf record --' 'pmi record --'; do
 		# shellcheck disable=SC2086 # It has several words.
-		least $recorder stopwatch timing "$@"
+		least settled $recorder stopwatch timing "$@"
 	done | xargs
 }
 

@@ -72,6 +72,11 @@ profile() {
 	esac
 }
 
+# The kernel frees a profiler's buffers for many seconds after it has ended, in the next one's time.
+settle() {
+	sleep 30
+}
+
 # EVENT COMMAND...: the cycles of a second run, in all of its processes.
 cycles_of() {
 	counted=$1
@@ -105,9 +110,11 @@ END
 	if [ "$workload:$period:$samples" != "${measured:-}" ]; then
 		measured=$workload:$period:$samples
 		events=$(cycles_of cycles:u "$@")
+		settle
 		stopwatch timing "$@"
 		read -r base _ <timing
 	fi
+	settle
 	profile "$profiler" stopwatch timing "$@"
 	read -r elapsed peak <timing
 	[ -e data ] && bytes=$(wc -c <data) || bytes=-
