@@ -156,9 +156,9 @@ fn pack_one<'a>(
             let mut lead = Lead::of(sample, last);
             let (expected, front) = (lead.expand(sample[PC], last), &mut room[..8]);
             let mut written = 2;
-            for word in [HEADER, TIME, IDS, PERIOD, PLACE] {
-                if sample[word] != expected[word] {
-                    (front[written % 8], written) = (sample[word], written + 1);
+            for (word, (own, expected)) in sample.iter().zip(expected).enumerate() {
+                if *own != expected {
+                    (front[written % 8], written) = (*own, written + 1);
                     lead.0 |= 1 << (Lead::DIFFERS_SHIFT + word);
                 }
             }
