@@ -4,15 +4,19 @@
 import json
 import struct
 import zlib
+from itertools import islice
 
 import pytest
 from lab.cache import CHECKOUT
+from recordings import PACKED_SAMPLES, chunks
 from support import dump, pmi
 
 #: Made in QEMU by: pmi record -e cycles:u -c 10000 --max-overhead 100 -- loop 1000000
 FIXTURE = CHECKOUT / "tests/fixtures/format-1.data"
 #: Made by the same command.
 FORMAT_2 = CHECKOUT / "tests/fixtures/format-2.data"
+#: The same with -g, and `calls` for `loop`. Its samples are packed.
+PACKED = CHECKOUT / "tests/fixtures/format-2-packed.data"
 
 
 @pytest.mark.parametrize("fixture", [FIXTURE, FORMAT_2], ids=lambda path: path.stem)
@@ -40,6 +44,33 @@ def test_the_documented_layout_is_enough_to_read_the_file(version, fixture):
         at += 16 + length
     assert (kinds[0], kinds[-1]) == (1, 6)
     assert pcs == [sample["pc"] for sample in dump(fixture).samples]
+
+
+def unpack(payload):
+    """The words of each sample in a packed chunk, as docs/format.md describes them."""
+    words, last = iter(struct.unpack(f"<{len(payload) // 8}Q", payload)), [0] * 6
+    for lead in words:
+        header, time, _, ids, period, place = last[:6]
+        place = place % (1 << 48) | (lead >> 32 & 0xFFFF) << 48
+        expected = [header, time + lead % (1 << 32), next(words), ids, period + (1 << 32), place]
+        sample = [next(words) if lead >> 48 + n & 1 else word for n, word in enumerate(expected)]
+        shared = lead >> 54
+        sample += islice(words, sample[0] % (1 << 16) // 8 - 6 - shared)
+        last = sample + last[len(last) - shared :]
+        yield last
+
+
+def test_packed_samples_open_whole_and_are_as_documented():
+    payloads = [payload for kind, payload in chunks(PACKED.read_bytes()) if kind == PACKED_SAMPLES]
+    by_hand = [words for payload in payloads for words in unpack(payload)]
+    recording = dump(PACKED)
+    assert recording.summary["complete"] and len(by_hand) > 100
+    assert sum(map(len, payloads)) < 32 * len(by_hand)
+    for words, sample in zip(by_hand, recording.samples, strict=True):
+        assert (sample["time"], sample["pc"]) == (words[1], hex(words[2]))
+        assert (sample["sequence"], sample["period"]) == (words[4] >> 32, 10_000)
+        assert sample["stack"]["user"] == [hex(address) for address in words[9:]]
+    assert max(len(sample["stack"]["user"]) for sample in recording.samples) > 5
 
 
 def test_a_flipped_bit_in_a_sample_fails_the_report(tmp_path):
