@@ -133,6 +133,7 @@ struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_str
 struct arm_pmu *pmi_event_pmu(struct perf_event *event);
 void pmi_event_allow_swaps(struct perf_event *event);
 void pmi_event_start(struct perf_event *event);
+void pmi_restarts_wait(void);
 void pmi_event_release(struct perf_event *event);
 struct pmi_family pmi_event_family(struct perf_event *event);
 void pmi_event_change(struct perf_event *event, void (*change)(void *, struct perf_event *),

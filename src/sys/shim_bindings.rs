@@ -172,6 +172,7 @@ unsafe extern "C" {
     pub fn pmi_event_pmu(event: *mut perf_event) -> *mut arm_pmu;
     pub fn pmi_event_allow_swaps(event: *mut perf_event);
     pub fn pmi_event_start(event: *mut perf_event);
+    pub fn pmi_restarts_wait();
     pub fn pmi_event_release(event: *mut perf_event);
     pub fn pmi_event_family(event: *mut perf_event) -> pmi_family;
     pub fn pmi_event_change(

@@ -208,8 +208,11 @@ impl Counter {
 
 impl Drop for Counter {
     fn drop(&mut self) {
-        // SAFETY: We own the event, and do not use it again.
-        unsafe { c::pmi_event_release(self.0.as_ptr()) };
+        // SAFETY: We own the event, and do not use it again. Waiting has no precondition.
+        unsafe {
+            c::pmi_event_release(self.0.as_ptr());
+            c::pmi_restarts_wait();
+        }
     }
 }
 

@@ -55,14 +55,11 @@ void pmi_event_start(struct perf_event *event)
 	irq_work_queue(&restart->work);
 }
 
-/* Afterwards, nothing that the event has queued is left to run in the module. */
-void pmi_event_release(struct perf_event *event)
+/* Afterwards, nothing that a released event has queued is left to run in the module. */
+void pmi_restarts_wait(void)
 {
 	int cpu;
 
-	/* See pmi_event_create(). */
-	WRITE_ONCE(event->attr.sample_type, PERF_SAMPLE_TID);
-	perf_event_release_kernel(event);
 	for_each_possible_cpu(cpu)
 		irq_work_sync(&per_cpu_ptr(&pmi_restarts, cpu)->work);
 }

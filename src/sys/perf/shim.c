@@ -43,6 +43,12 @@ struct perf_event *pmi_event_create(const struct pmi_attr *attr, struct task_str
 	return event;
 }
 
+void pmi_event_release(struct perf_event *event)
+{
+	WRITE_ONCE(event->attr.sample_type, PERF_SAMPLE_TID);
+	perf_event_release_kernel(event);
+}
+
 /* From the event's overflow. perf removes an event only after it has left the PMU. */
 void pmi_event_allow_swaps(struct perf_event *event)
 {
