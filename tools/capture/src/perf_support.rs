@@ -2,6 +2,7 @@
 
 //! What the running kernel's perf events can do. Each is asked once, by trying it.
 
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::LazyLock;
 
@@ -52,6 +53,20 @@ pub(crate) static ADDRESS_MASK: LazyLock<u64> = LazyLock::new(|| {
     let on_stack = 0u8;
     u64::MAX >> (&raw const on_stack as u64).leading_zeros()
 });
+
+/// Calls `map` with `size`, or with the largest half of it that the user may lock, down to `least`.
+pub(crate) fn within_lock_limit<T>(
+    mut size: usize,
+    least: usize,
+    map: impl Fn(usize) -> io::Result<T>,
+) -> io::Result<(T, usize)> {
+    loop {
+        match map(size) {
+            Err(error) if error.raw_os_error() == Some(libc::EPERM) && size > least => size /= 2,
+            mapped => return Ok((mapped?, size)),
+        }
+    }
+}
 
 /// Whether an event's thread, and all that it started, have exited.
 pub(crate) fn has_hung_up(event: BorrowedFd) -> bool {

@@ -16,7 +16,7 @@ use pmi_client::{cpus, process};
 use super::entry::{self, Entry};
 use super::family::Family;
 use crate::clock::now;
-use crate::perf_support::{idle_event, GIVES_BUILD_IDS, LOST_FORMAT};
+use crate::perf_support::{idle_event, within_lock_limit, GIVES_BUILD_IDS, LOST_FORMAT};
 use crate::{perf_records, Target};
 
 /// The most that one CPU's buffer takes, which is about 40,000 records, and all together.
@@ -123,28 +123,15 @@ impl Cpu {
     }
 }
 
-/// Maps a buffer for each CPU, of `size` or of as much as the user may lock.
-fn map_buffers(numbers: &[u32], size: usize) -> io::Result<(Vec<Cpu>, usize)> {
-    match numbers
-        .iter()
-        .map(|&cpu| Cpu::new(cpu, size))
-        .collect::<io::Result<_>>()
-    {
-        Err(error) if error.raw_os_error() == Some(libc::EPERM) && size > MIN_BUFFER_SIZE => {
-            map_buffers(numbers, size / 2)
-        }
-        cpus => Ok((cpus?, size)),
-    }
-}
-
 impl PerfLog {
     /// Starts to log `target`. Each CPU's buffer grows with `ring_size`, that of its samples.
     pub(crate) fn open(target: &Target, ring_size: usize) -> io::Result<Self> {
         perf::raise_file_limit();
         let numbers = cpus::present()?;
         let most = MAX_BUFFER_SIZE.min(MAX_TOTAL_SIZE / numbers.len().next_power_of_two());
-        let (mut cpus, buffer_size) =
-            map_buffers(&numbers, (4 * ring_size).clamp(MIN_BUFFER_SIZE, most))?;
+        let wanted = (4 * ring_size).clamp(MIN_BUFFER_SIZE, most);
+        let map = |size| numbers.iter().map(|&cpu| Cpu::new(cpu, size)).collect();
+        let (mut cpus, buffer_size): (Vec<_>, _) = within_lock_limit(wanted, MIN_BUFFER_SIZE, map)?;
 
         let wants_all = !matches!(target, Target::Command(_));
         let logs_all = match cpus.iter_mut().try_for_each(|cpu| cpu.watch(wants_all)) {

@@ -14,7 +14,7 @@ use pmi_recording::{Metadata, Totals};
 
 use super::producer::{Batch, Source};
 use crate::clock::{now, Ticks, SECOND};
-use crate::perf_support::has_hung_up;
+use crate::perf_support::{has_hung_up, within_lock_limit};
 use crate::{Error, Result};
 pub use request::{SpeFilter, SpeRequest, SpeUnit};
 use trace::{Rings, Trace};
@@ -64,18 +64,10 @@ impl SpeSource {
     pub fn open(request: SpeRequest) -> Result<Self> {
         perf::raise_file_limit();
         let wanted = request.config.ring_size;
-        let mut size = wanted.map_or(DEFAULT_TRACE_SIZE, |size| size as usize);
-        loop {
-            match Self::open_with(&request, size.max(MIN_TRACE_SIZE)) {
-                // The user may not lock that much.
-                Err(error)
-                    if error.raw_os_error() == Some(libc::EPERM) && size > MIN_TRACE_SIZE =>
-                {
-                    size /= 2;
-                }
-                opened => return opened.map_err(|error| request.explain(error)),
-            }
-        }
+        let size = wanted.map_or(DEFAULT_TRACE_SIZE, |size| size as usize);
+        let open = |size| Self::open_with(&request, size);
+        let opened = within_lock_limit(size.max(MIN_TRACE_SIZE), MIN_TRACE_SIZE, open);
+        Ok(opened.map_err(|error| request.explain(error))?.0)
     }
 
     fn open_with(request: &SpeRequest, trace_size: usize) -> io::Result<Self> {
