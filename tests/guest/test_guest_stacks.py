@@ -49,9 +49,7 @@ def board(request, guest, tmp_path_factory):
     files = ["linux_vmm", "linux_programs.dtb", "guest.cpio", vm.get_kernel("virt").image]
     script = PAGED + HOSTILE.format(ms=20) + LINUX
     share = tmp_path_factory.mktemp("share")
-    return on_board(
-        guest, share, script, files, cpu=RECENT_CPU, append=request.param, smp=1, timeout=100
-    )
+    return on_board(guest, share, script, files, cpu=RECENT_CPU, append=request.param, smp=1)
 
 
 def symbols_of(*files):
