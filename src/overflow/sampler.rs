@@ -14,6 +14,7 @@ mod place;
 mod plain;
 mod stack;
 pub(super) mod twin;
+mod way;
 mod window;
 
 use super::{
@@ -44,7 +45,8 @@ use pace::Pace;
 use period::{Overflow, Reload};
 use place::Place;
 use plain::{Parts, Translated};
-pub(super) use plain::{Plain, Way};
+pub(super) use plain::Plain;
+pub(super) use way::Way;
 use window::Window;
 
 /// Serves any overflow, and reloads the counter. `count` is its total, which ends with the `skid`.

@@ -7,7 +7,7 @@ use super::{
     exclusive::{self, Code, Stepper},
     period::{self, Overflow},
     place::Place,
-    plain::Way,
+    way::Way,
 };
 use crate::{
     abi::*,

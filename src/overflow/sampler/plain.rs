@@ -6,6 +6,7 @@
 use super::{
     extension,
     pace::{Pace, Shortcut},
+    way::Way,
 };
 use crate::{
     arch::sysreg::Timer,
@@ -16,22 +17,6 @@ use crate::{
     stream::emit::Emitter,
     sys::{cgroup, interrupted::Interrupted, kvm, memory::Scratch, perf::Loaded},
 };
-
-/// Which of them. It is a constant wherever it is used.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Way {
-    /// The sample needs only the interrupted registers and task. It calls nothing.
-    Lean,
-    /// The same, after a search of all the counters, which makes it cost what a rich one does.
-    Searched,
-    /// As [`Way::Lean`], from the early hook.
-    Early,
-    /// The same again, where the kernel has seen that it interrupted a 64-bit program, and only if
-    /// perf has left the counter alone since its last overflow.
-    EarlyUser,
-    /// It may also have a chain, jitter, a cgroup to be in, and ids in a namespace.
-    Rich,
-}
 
 /// What the counter says of an overflow.
 pub(crate) struct Plain {
