@@ -347,7 +347,9 @@ impl Pace {
     /// Opens the shortcuts for `span` ticks of each anchor, if the next samples can be plain.
     pub(super) fn update_shortcuts(&mut self, span: u64) {
         let governor = &self.governor;
-        let can_be_early = !self.counts_kernel || governor.period() >= LEAST_EARLY_PERIOD;
+        // A throttled period would swing across the limit, since samples are cheaper above it.
+        let is_long = governor.period() >= LEAST_EARLY_PERIOD && !governor.is_throttling();
+        let can_be_early = !self.counts_kernel || is_long;
         let (early_span, lean_span, rich_span) = match self.cheapest.filter(|_| !self.is_short()) {
             None => (0, 0, 0),
             Some(Way::Lean) if !governor.has_jitter() => (0, span, 0),
