@@ -135,7 +135,7 @@ fn last_samples(bytes: &[u8]) -> std::ops::Range<usize> {
     let field = |at: usize| u32::read_from(&bytes[at..]).unwrap() as usize;
     let next = |&at: &usize| Some(at + 16 + field(at + 4)).filter(|&at| at < bytes.len());
     let chunks = std::iter::successors(Some(16), next);
-    let at = chunks.filter(|&at| field(at) == 7).last().unwrap();
+    let at = chunks.filter(|&at| field(at) == 8).last().unwrap();
     at + 16..at + 16 + field(at + 4)
 }
 
