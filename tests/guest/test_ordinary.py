@@ -97,7 +97,9 @@ def test_the_program_gets_its_share_beside_the_kernel(run, name):
     _, rounds, *lengths = WORKLOADS[name]
     samples = by_function(run, name)
     own = sum(weight(samples[function]) for function in FUNCTIONS)
-    assert own == approx(rounds * sum(lengths), abs=0.03 * (own + weight(samples[None])))
+    excess = 100 * (own - rounds * sum(lengths)) / (own + weight(samples[None]))
+    print(f"{name}: {excess:+.2f} points")
+    assert abs(excess) <= 3
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
