@@ -166,7 +166,7 @@ impl Governor {
         self.births = self.births.wrapping_add(1);
         self.turnover = self.turnover.wrapping_add(BRIEF).min(8 * BRIEF);
         self.follow_turnover();
-        self.varied_period()
+        self.jitter.vary_first(self.period)
     }
 
     fn follow_turnover(&mut self) {

@@ -44,8 +44,8 @@ use kernel::{prelude::*, sync::Arc};
 use pace::Pace;
 use period::{Overflow, Reload};
 use place::Place;
-use plain::{Parts, Translated};
 pub(super) use plain::Plain;
+use plain::{Parts, Translated};
 pub(super) use way::Way;
 use window::Window;
 

@@ -54,4 +54,15 @@ impl Jitter {
         let offset = u64::from(self.0).wrapping_mul(quarter << 1 | 1) >> 32;
         bounded(period.wrapping_sub(quarter).wrapping_add(offset))
     }
+
+    /// As [`Self::vary`], for a period that is joined on its way. Like the one that a random moment
+    /// falls in, each has a chance in proportion to its length. That takes the longer of two draws
+    /// one time in four.
+    pub(crate) fn vary_first(&mut self, period: u32) -> u32 {
+        let one = self.vary(period);
+        match self.0 % 4 {
+            0 => one.max(self.vary(period)),
+            _ => one,
+        }
+    }
 }

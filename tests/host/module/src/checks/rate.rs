@@ -205,3 +205,24 @@ fn short_lives_are_sampled_in_proportion_from_their_first_event_to_their_last() 
         );
     }
 }
+
+#[test]
+fn with_jitter_the_weights_of_short_lives_add_up_to_their_length() {
+    const PERIOD: u32 = 250_000;
+    const TASKS: u32 = 200_000;
+    for life in (2..12).map(|quarters| PERIOD / 4 * quarters) {
+        let mut governor = Governor::new(Rate::Period(PERIOD), PERIOD, 25, Some(1));
+        let (phases, mut weight) = (Phases::default(), 0.0);
+        for _ in 0..TASKS {
+            let mut period = governor.begin();
+            let mut at = period - phases.head_start(period);
+            while at <= life {
+                weight += f64::from(period);
+                period = governor.next_period();
+                at += period;
+            }
+        }
+        let part = weight / f64::from(TASKS) / f64::from(life);
+        assert!((part - 1.0).abs() < 0.003, "{part} of {life}");
+    }
+}
