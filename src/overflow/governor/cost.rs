@@ -21,7 +21,8 @@ pub(crate) struct Costs {
 
 impl Costs {
     /// The probe can only interrupt the kernel, and KPTI and the BHB mitigation apply to programs.
-    /// In instructions, they come to two fifths of what the general path adds to a rich sample.
+    /// They are charged two fifths of what the general path adds to a rich sample. That is about
+    /// twice their cost on a lean kernel, but with less, Debian's would exceed the share.
     pub(crate) fn new(lean_ns: u64, rich_ns: u64, general_ns: u64, is_mitigated: bool) -> Self {
         let mitigations_ns = general_ns.saturating_sub(rich_ns).saturating_mul(2) / 5;
         Self {
