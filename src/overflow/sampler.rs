@@ -150,7 +150,10 @@ impl Sampler {
             }
         }
 
-        let overflow = Overflow::of(event, count, self.paces[index].deferrable_skid());
+        // Companions have counted through the skid, so their sample's weight must have it too.
+        let has_companions = self.emitter.plan.config.companions() != 0;
+        let deferrable = self.paces[index].deferrable_skid();
+        let overflow = Overflow::of(event, count, if has_companions { 0 } else { deferrable });
         let (time, has_new_anchor) = self.time(kvm::host_timer(at));
         let place = Place::of(at, &self.emitter.plan, index, event, &overflow);
         let sequence = self.emitter.count_overflow();
@@ -189,7 +192,11 @@ impl Sampler {
             self.paces[index].next_period(&place, carry != 0, at)
         };
         self.paces[index].update_shortcuts(self.clock.span());
-        Reload::new(period, flags, carry, overflow.deferred)
+        let reload = Reload::new(period, flags, carry, overflow.deferred);
+        match has_companions && overflow.skid <= deferrable {
+            true => reload.sooner_by(overflow.skid),
+            false => reload,
+        }
     }
 
     /// The time, and whether it took a new anchor.

@@ -2,6 +2,7 @@
 """Overflows that wait for masked code or a task switch, against perf stat and known lengths."""
 
 from collections import Counter
+from statistics import median
 
 import pytest
 from pytest import approx
@@ -11,6 +12,7 @@ PERIOD = 40_009
 #: Two processes take turns. The kernel has half of each round, much of it with interrupts masked.
 ROUNDS, LENGTHS = 8000, {"first": 3000, "second": 2000, "third": 5000}
 PING_PONG = f"ordinary switches {ROUNDS} " + " ".join(map(str, LENGTHS.values()))
+FLAGS = {"even": "", "varied": "--jitter", "counted": "--companion instructions"}
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,7 @@ def run(guest, delivery):
     script = [
         f"pmi record -o {name} -c {PERIOD} {flags} -- "
         f"perf stat -x, -o {name}.count -e cycles:GH -- {PING_PONG}"
-        for name, flags in {"even": "", "varied": "--jitter"}.items()
+        for name, flags in FLAGS.items()
     ]
     return guest("\n".join(script), exact=True, **delivery)
 
@@ -46,3 +48,15 @@ def test_late_samples_land_where_they_were_due(run):
     print([f"{(seen[f] - ROUNDS * n / PERIOD) / len(samples):+.1%}" for f, n in LENGTHS.items()])
     for name, length in LENGTHS.items():
         assert seen[name] == approx(ROUNDS * length / PERIOD, abs=0.03 * len(samples))
+
+
+def test_companions_cover_the_same_events_as_the_weight(run):
+    samples = run.dump("counted").samples
+    late, prompt = [], []
+    for sample in samples:
+        excess = sample["counts"]["instructions"] - sample["period"]
+        (late if sample["skid"] > 1500 else prompt).append(excess)
+    mean_period = sum(s["period"] for s in samples) / len(samples)
+    print(f"excess {median(late)} and {median(prompt)}, period {mean_period:.0f}")
+    assert len(late) > 100 and median(late) == approx(median(prompt), abs=300)
+    assert mean_period == approx(PERIOD, rel=0.005)

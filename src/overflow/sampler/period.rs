@@ -106,6 +106,12 @@ impl Reload {
         }
     }
 
+    /// Makes up for a `skid` that has stayed in the last sample's weight.
+    pub(super) fn sooner_by(self, skid: u32) -> Self {
+        let period = self.period.wrapping_sub(skid.min(self.period / 2));
+        Self { period, ..self }
+    }
+
     /// This comes last in the handler, so that little of our own work is counted.
     pub(super) fn apply(self, event: &mut Loaded<'_>) {
         let irregular = if self.head_start == 0 { 0 } else { IRREGULAR };
