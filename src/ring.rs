@@ -58,11 +58,13 @@ pub(crate) enum Appended {
 ///
 /// # Invariants
 ///
-/// The `room` bytes at `head` are free, and do not pass the end of the memory.
+/// The `room` and `withheld` bytes at `head` are free, and do not pass the end of the memory.
 pub(crate) struct Writer<M> {
     head: u64,
     /// What can be written before the tail, the end or the wake-up mark needs a look.
     room: u64,
+    /// What [`Self::limit_room`] has taken from `room`.
+    withheld: u64,
     memory: M,
     wake_size: u64,
     /// Samples dropped since the last record of loss.
@@ -77,6 +79,7 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
             // User space may have written anything there, and any whole word will do.
             head: memory.head().load(Ordering::Relaxed) & !7,
             room: 0,
+            withheld: 0,
             memory,
             wake_size,
             lost: 0,
@@ -84,9 +87,12 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
         }
     }
 
-    /// Has [`Self::try_append`] take at most `words` more, until the next [`Self::append`].
-    pub(crate) fn limit_room(&mut self, words: usize) {
-        self.room = self.room.min((words as u64) << 3);
+    /// Has [`Self::try_append`] take at most `words` more, whatever the limit was before.
+    /// [`Self::append`] lifts the limit once it is reached.
+    pub(crate) fn limit_room(&mut self, words: u64) {
+        let all = self.room.wrapping_add(self.withheld);
+        self.room = all.min(words.saturating_mul(8));
+        self.withheld = all.wrapping_sub(self.room);
     }
 
     /// Appends a record if nothing needs deciding. Otherwise it changes nothing.
@@ -160,7 +166,7 @@ impl<M: Deref<Target: Storage + Sized>> Writer<M> {
 
     /// Makes `room` at least `wanted`, with `spare` bytes free besides, and returns the tail.
     fn make_room(&mut self, wanted: u64, spare: u64) -> Option<u64> {
-        self.room = 0;
+        (self.room, self.withheld) = (0, 0);
         let tail = self.memory.tail().load(Ordering::Acquire);
         let fill = self.head.wrapping_sub(tail);
         let free = self.memory.size().checked_sub(fill)?.checked_sub(spare)?;

@@ -26,7 +26,7 @@ const LIVELOCK: u32 = 8;
 const BURST: u64 = 32;
 /// And after this many, while reviews are more than a millisecond apart. Above so many overflows a
 /// millisecond, that would save nothing.
-const CALM_BURST: u64 = 64;
+const CALM_BURST: u64 = 128;
 /// So many overflows show an event's rate well enough to move the period all the way.
 const EVIDENCE: u64 = 16;
 /// A rate in hertz would lock onto a program that a timer drives. So one period in this many is

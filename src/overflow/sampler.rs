@@ -150,10 +150,9 @@ impl Sampler {
             }
         }
 
-        // Companions have counted through the skid, so their sample's weight must have it too.
         let has_companions = self.emitter.plan.config.companions() != 0;
         let deferrable = self.paces[index].deferrable_skid();
-        let overflow = Overflow::of(event, count, if has_companions { 0 } else { deferrable });
+        let overflow = Overflow::of(event, count, deferrable, has_companions);
         let (time, has_new_anchor) = self.time(kvm::host_timer(at));
         let place = Place::of(at, &self.emitter.plan, index, event, &overflow);
         let sequence = self.emitter.count_overflow();
@@ -192,11 +191,7 @@ impl Sampler {
             self.paces[index].next_period(&place, carry != 0, at)
         };
         self.paces[index].update_shortcuts(self.clock.span());
-        let reload = Reload::new(period, flags, carry, overflow.deferred);
-        match has_companions && overflow.skid <= deferrable {
-            true => reload.sooner_by(overflow.skid),
-            false => reload,
-        }
+        Reload::after(&overflow, period, flags, carry)
     }
 
     /// The time, and whether it took a new anchor.
@@ -226,17 +221,18 @@ impl Sampler {
         at: &Interrupted<'_>,
     ) {
         let (sampled, is_relaxed) = (self.emitter.plan.config.sampled(), self.clock.is_relaxed());
+        let mut samples = u64::MAX;
         for pace in self.paces.iter_mut().take(sampled) {
             pace.catch_up(&self.emitter);
             if is_due || pace.has_had_burst() {
                 pace.review(time, &self.emitter.plan, &self.speed, event, at);
                 pace.update_shortcuts(self.clock.span());
             }
-            // The plain path counts nothing that could end a burst, but it does check for room.
-            if let Some(left) = pace.begin_burst(is_relaxed) {
-                self.emitter.limit_room(words.wrapping_mul(left as usize));
-            }
+            samples = samples.min(pace.begin_burst(is_relaxed));
         }
+        // The plain path counts nothing that could end a burst, but it does check for room.
+        self.emitter
+            .limit_room(samples.saturating_mul(words as u64));
     }
 
     /// Puts any details behind the sample.

@@ -9,7 +9,7 @@
 const SHIFT: u32 = 24;
 const SPANS_PER_SECOND: u64 = 1000;
 /// The longest span, in short ones.
-const LONGEST: u64 = 16;
+const LONGEST: u64 = 32;
 /// An anchor that missed by more has met a change of rate, or a hypervisor's pause.
 const TOLERANCE_NS: u64 = 3000;
 /// Taken off a measured time. It is more than the error of two readings, so we never run ahead.

@@ -93,8 +93,8 @@ impl Emitter {
         fits
     }
 
-    /// Has [`Self::try_emit`] take at most `words` more, until the next [`Self::emit`].
-    pub(crate) fn limit_room(&mut self, words: usize) {
+    /// Has [`Self::try_emit`] take at most `words` more, whatever the limit was before.
+    pub(crate) fn limit_room(&mut self, words: u64) {
         self.ring.limit_room(words);
     }
 }

@@ -254,11 +254,10 @@ impl Pace {
         self.unreviewed() >= self.burst
     }
 
-    /// How many plain samples may come before the next review, if their number is limited.
-    pub(super) fn begin_burst(&mut self, is_relaxed: bool) -> Option<u64> {
-        let burst = self.governor.burst(is_relaxed);
-        self.burst = burst.unwrap_or(u64::MAX);
-        burst.map(|burst| burst.saturating_sub(self.unreviewed()))
+    /// How many plain samples may come before the next review.
+    pub(super) fn begin_burst(&mut self, is_relaxed: bool) -> u64 {
+        self.burst = self.governor.burst(is_relaxed).unwrap_or(u64::MAX);
+        self.burst.saturating_sub(self.unreviewed())
     }
 
     /// An event that has yet to overflow here does not need frequent reviews.
@@ -346,9 +345,9 @@ impl Pace {
 
     /// Opens the shortcuts for `span` ticks of each anchor, if the next samples can be plain.
     pub(super) fn update_shortcuts(&mut self, span: u64) {
-        let governor = &self.governor;
+        let (governor, flags) = (&self.governor, self.flags());
         // A throttled period would swing across the limit, since samples are cheaper above it.
-        let is_long = governor.period() >= LEAST_EARLY_PERIOD && !governor.is_throttling();
+        let is_long = governor.period() >= LEAST_EARLY_PERIOD && flags & PMI_SAMPLE_THROTTLED == 0;
         let can_be_early = !self.counts_kernel || is_long;
         let (early_span, lean_span, rich_span) = match self.cheapest.filter(|_| !self.is_short()) {
             None => (0, 0, 0),
@@ -359,7 +358,7 @@ impl Pace {
         };
         let shortcut = Shortcut {
             early_span,
-            header: self.header.with_flags(self.flags()),
+            header: self.header.with_flags(flags),
             lean_span,
             rich_span,
         };
@@ -373,7 +372,7 @@ impl Pace {
         if self.counts_kernel {
             self.kernel = in_mode(Mode::Kernel);
         }
-        self.plain_note = period::plain_note(self.flags());
+        self.plain_note = period::plain_note(flags);
         self.plain_skid = self.deferrable_skid().min(u16::MAX.into()).into();
     }
 }

@@ -57,25 +57,34 @@ pub(super) struct Overflow {
     pub(super) counted: Option<u64>,
     /// The events that came after the overflow.
     pub(super) skid: u32,
-    /// Those of them that are left to the next period, and are in none of the sums above.
-    pub(super) deferred: u32,
+    /// Those of them that the next period makes up for, by ending sooner.
+    owed: u32,
+    /// Whether the sums above have those too. If not, the next period's will.
+    is_owed_weighed: bool,
     /// The flags of the [`Reload`] that began the period.
     pub(super) flags: u32,
 }
 
 impl Overflow {
-    /// `count` is the counter's total. A skid above `deferrable` stays in this period.
-    pub(super) fn of(event: &Progress<'_>, count: u64, deferrable: u32) -> Self {
+    /// `count` is the counter's total. A skid above `deferrable` is not made up for. Companions
+    /// have counted through the skid, so their sample's weight must have it too.
+    pub(super) fn of(
+        event: &Progress<'_>,
+        count: u64,
+        deferrable: u32,
+        has_companions: bool,
+    ) -> Self {
         let skid = (count as u32).wrapping_sub(event.due().max(1));
-        let deferred = if skid <= deferrable { skid } else { 0 };
-        let count = count.saturating_sub(deferred.into());
+        let owed = if skid <= deferrable { skid } else { 0 };
+        let count = count.saturating_sub(if has_companions { 0 } else { owed.into() });
         let weight = count.wrapping_add(event.head_start().into());
         Self {
             weight,
             fresh: weight.saturating_sub(carried(event)),
             counted: (event.note() & RESCALED == 0).then_some(count),
             skid,
-            deferred,
+            owed,
+            is_owed_weighed: has_companions,
             flags: (event.note() & FLAGS) as u32,
         }
     }
@@ -94,22 +103,21 @@ pub(super) struct Reload {
 }
 
 impl Reload {
-    pub(super) fn new(period: u32, flags: u32, carry: u64, deferred: u32) -> Self {
-        // The period may have become much shorter since those were deferred.
-        let elapsed = deferred.min(period / 2);
+    /// The `period` that follows `overflow`.
+    pub(super) fn after(overflow: &Overflow, period: u32, flags: u32, carry: u64) -> Self {
+        // The period may have become much shorter since that was owed.
+        let sooner = overflow.owed.min(period / 2);
+        let (period, elapsed, unweighed) = match overflow.is_owed_weighed {
+            true => (period.wrapping_sub(sooner), 0, 0),
+            false => (period, sooner, overflow.owed.wrapping_sub(sooner)),
+        };
         Self {
             period,
             elapsed,
             flags,
-            carry: carry.wrapping_add(deferred.wrapping_sub(elapsed).into()),
+            carry: carry.wrapping_add(unweighed.into()),
             head_start: 0,
         }
-    }
-
-    /// Makes up for a `skid` that has stayed in the last sample's weight.
-    pub(super) fn sooner_by(self, skid: u32) -> Self {
-        let period = self.period.wrapping_sub(skid.min(self.period / 2));
-        Self { period, ..self }
     }
 
     /// This comes last in the handler, so that little of our own work is counted.

@@ -12,7 +12,7 @@ use crate::{
     arch::sysreg::Timer,
     ring::{
         clock::Clock,
-        record::{Header, Sample},
+        record::{Header, Sample, SAMPLE_WORDS},
     },
     stream::emit::Emitter,
     sys::{cgroup, interrupted::Interrupted, kvm, memory::Scratch, perf::Loaded},
@@ -124,14 +124,15 @@ impl Parts<'_> {
             };
             let record = self.scratch.words();
             let (front, room) = record.split_first_chunk_mut()?;
-            let depth = plan.config.stack_depth;
-            let chain = (depth != 0).then(|| extension::host_chain(room, depth, at));
-            let extension::Written { words, flags } = chain.unwrap_or_default();
-            let header = header.grown(words).with_flags(flags);
+            // Before the walk, so that less has to outlive its calls.
             *front = plain
                 .sample(header, time, ids, self.emitter.next_sequence(), at)
                 .words();
-            let record = record.get(..header.size() as usize / 8)?;
+            let depth = plan.config.stack_depth;
+            let chain = (depth != 0).then(|| extension::host_chain(room, depth, at));
+            let extension::Written { words, flags } = chain.unwrap_or_default();
+            front[0] = Header(front[0]).grown(words).with_flags(flags).0;
+            let record = record.get(..SAMPLE_WORDS.wrapping_add(words))?;
             self.emitter.try_emit_record(index, record).then_some(())?;
             if chain.is_some() {
                 let ticks = Timer::Virtual.ticks_in_order().wrapping_sub(plain.ticks);

@@ -121,8 +121,8 @@ impl Loaded<'_> {
     /// [`Self::load`], where there are no [`Self::changes_since_load`].
     #[inline(always)]
     pub(crate) fn load_again(&mut self, period: u32, elapsed: u32) {
-        let left = period.wrapping_sub(elapsed);
-        let value = self.pmu().version().preload(self.index, left);
+        let whole = self.pmu().version().preload(self.index, period);
+        let value = whole.wrapping_add(elapsed.into());
         self.registers().write_counter(self.index, value);
     }
 

@@ -40,18 +40,18 @@ fn anchors_become_rare_and_follow_a_clock_that_ntp_slews() {
             });
             assert!((ns - 2000..=ns).contains(&time), "{time} for {ns}");
         }
-        assert!(anchors < 70, "{anchors} in a second at {ppm} ppm");
+        assert!(anchors < 40, "{anchors} in a second at {ppm} ppm");
     }
 }
 
 #[test]
 fn a_change_of_rate_brings_short_anchors_back() {
     let mut clock = Clock::new(1_000_000_000);
-    for ms in [1, 2, 4, 8, 16, 32] {
+    for ms in [1, 2, 4, 8, 16, 32, 64] {
         clock.anchor(ms * 1_000_000, ms * 1_000_000, true);
     }
-    assert_eq!(clock.span(), 16_000_000);
-    clock.anchor(48_008_000, 48_000_000, true);
+    assert_eq!(clock.span(), 32_000_000);
+    clock.anchor(96_008_000, 96_000_000, true);
     assert_eq!(clock.span(), 1_000_000);
 }
 

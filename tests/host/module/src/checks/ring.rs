@@ -90,6 +90,9 @@ fn nothing_is_lost_unsaid_or_repeated_as_the_indices_wrap() {
         let (longest, laziness) = (random.usize(6..=MAX_WORDS), random.u32(2..200));
         for number in 0..3000 {
             let outcome = writer.append(&record(number, random.usize(6..=longest)), 0);
+            if random.bool() {
+                writer.limit_room(random.u64(..) >> random.u32(50..64));
+            }
             written.push((outcome != Appended::Lost).then_some(number));
             if random.u32(..laziness) == 0 {
                 memory.read_into(&mut told, random.u64(0..2 * SIZE));
@@ -110,6 +113,23 @@ fn the_reader_is_called_as_soon_as_the_mark_is_reached() {
         assert_eq!(called, fill(&memory) >= 1000, "record {number}");
         while called && memory.read_into(&mut Vec::new(), SIZE) {}
     }
+}
+
+#[test]
+fn a_new_limit_replaces_the_old_one() {
+    let memory = Memory::starting_at(0);
+    let mut writer = Writer::new(&memory, 0, 1000);
+    writer.append(&record(0, 6), 0);
+    let mut taken = |limits: &[u64]| {
+        limits.iter().for_each(|&words| writer.limit_room(words));
+        (0..)
+            .take_while(|&n| writer.try_append(&record(n, 6)))
+            .count()
+    };
+    assert_eq!(taken(&[12, 30]), 5);
+    assert_eq!(taken(&[30, 12]), 2);
+    // The 21st record would pass the wake-up mark.
+    assert_eq!(taken(&[u64::MAX]), 20 - 8);
 }
 
 #[test]
