@@ -263,7 +263,7 @@ def test_a_full_disk_fails_and_what_was_written_is_readable(run):
     assert attempt.status == 1 and "No space left" in attempt.stderr
     dumped = pmi("dump", "--json", "-i", run / "full.data", check=False)
     assert dumped.returncode == 1 and "is incomplete" in dumped.stderr
-    assert 500 < lines(dumped.stdout)[-1]["samples"] < 65536 / 16
+    assert 500 < lines(dumped.stdout)[-1]["samples"] < 65536 / 8
 
 
 def test_the_rust_example_finds_the_loop(run, spin):

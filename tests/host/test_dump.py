@@ -17,6 +17,8 @@ FIXTURE = CHECKOUT / "tests/fixtures/format-1.data"
 FORMAT_2 = CHECKOUT / "tests/fixtures/format-2.data"
 #: The same with -g, and `calls` for `loop`. Its samples are packed.
 PACKED = CHECKOUT / "tests/fixtures/format-2-packed.data"
+#: Made by: pmi record -c 10000 --max-overhead 100 -- calls 3000 syscalls
+BRIEF = CHECKOUT / "tests/fixtures/format-2-brief.data"
 
 
 @pytest.mark.parametrize("fixture", [FIXTURE, FORMAT_2], ids=lambda path: path.stem)
@@ -50,9 +52,14 @@ def unpack(payload):
     """The words of each sample in a packed chunk, as docs/format.md describes them."""
     words, last = iter(struct.unpack(f"<{len(payload) // 8}Q", payload)), [0] * 6
     for lead in words:
-        header, time, _, ids, period, place = last[:6]
+        header, time, pc, ids, period, place = last[:6]
+        if lead >> 62 == 3:
+            pc ^= (lead >> 24) % (1 << 26)
+            lead = lead % (1 << 24) | (lead >> 50 & 0xFFF) << 32
+        else:
+            pc = next(words)
         place = place % (1 << 48) | (lead >> 32 & 0xFFFF) << 48
-        expected = [header, time + lead % (1 << 32), next(words), ids, period + (1 << 32), place]
+        expected = [header, time + lead % (1 << 32), pc, ids, period + (1 << 32), place]
         sample = [next(words) if lead >> 48 + n & 1 else word for n, word in enumerate(expected)]
         shared = lead >> 54
         sample += islice(words, sample[0] % (1 << 16) // 8 - 6 - shared)
@@ -60,8 +67,20 @@ def unpack(payload):
         yield last
 
 
+def packed_chunks(path):
+    return [payload for kind, payload in chunks(path.read_bytes()) if kind == PACKED_SAMPLES]
+
+
+def test_brief_samples_open_whole_and_are_as_documented():
+    payloads = packed_chunks(BRIEF)
+    by_hand = [words for payload in payloads for words in unpack(payload)]
+    assert len(by_hand) > 100 and sum(map(len, payloads)) < 16 * len(by_hand)
+    expected = [(words[1], hex(words[2]), words[5] >> 48) for words in by_hand]
+    assert [(s["time"], s["pc"], s["skid"]) for s in dump(BRIEF).samples] == expected
+
+
 def test_packed_samples_open_whole_and_are_as_documented():
-    payloads = [payload for kind, payload in chunks(PACKED.read_bytes()) if kind == PACKED_SAMPLES]
+    payloads = packed_chunks(PACKED)
     by_hand = [words for payload in payloads for words in unpack(payload)]
     recording = dump(PACKED)
     assert recording.summary["complete"] and len(by_hand) > 100

@@ -2,8 +2,9 @@
 
 //! Packs the device's records for the file, and gives them back byte for byte.
 //!
-//! A sample mostly repeats the one before it, so only two words are always written: a [`Lead`],
-//! and the PC. Its callers are mostly the same too, so the end of its details is not written again.
+//! A sample mostly repeats the one before it, so only a [`Lead`] and the PC are always written, and
+//! those often fit one [`Brief`] word. Its callers are mostly the same too, so the end of its
+//! details is not written again.
 
 use std::mem::offset_of;
 
@@ -26,8 +27,8 @@ const NEXT_IN_SEQUENCE: u64 = 1 << 32;
 const SAMPLE: usize = size_of::<Words>();
 /// The most words that one record can take.
 pub(crate) const LARGEST: usize = 1 + (1 << 16) / 8;
-/// So many samples are checked at once.
-const RUN: usize = 8;
+/// So many samples share one check of the room.
+const RUN: usize = 4;
 /// About so many bytes are unpacked at once, however few they were packed into.
 const PIECE: usize = 1 << 16;
 
@@ -57,6 +58,38 @@ impl Lead {
         sample[PERIOD] = last[PERIOD].wrapping_add(NEXT_IN_SEQUENCE);
         sample[PLACE] = (last[PLACE] << 16 >> 16) | (own_skid << SKID_SHIFT);
         sample
+    }
+}
+
+/// A whole sample that needs only a lead and a PC, if those are close to the last. From the lowest
+/// bit: 24 bits of nanoseconds, the 26 low bits in which the PC may differ, 12 of skid, and `MARK`.
+struct Brief(u64);
+
+impl Brief {
+    /// No lead has both.
+    const MARK: u64 = 3 << 62;
+    const PC_SHIFT: u32 = 24;
+    const PC_BITS: u32 = 26;
+    const SKID_SHIFT: u32 = Self::PC_SHIFT + Self::PC_BITS;
+    const MOST_SKID: u64 = 0xfff;
+
+    /// Also returns the bits that do not fit. `skid` is where a sample has it.
+    #[inline(always)]
+    fn new(later: u64, flipped: u64, skid: u64) -> (Self, u64) {
+        let excess = (skid & !(Self::MOST_SKID << SKID_SHIFT))
+            | (later >> Self::PC_SHIFT)
+            | (flipped >> Self::PC_BITS);
+        let word = later | (flipped << Self::PC_SHIFT) | (skid << (Self::SKID_SHIFT - SKID_SHIFT));
+        (Self(word | Self::MARK), excess)
+    }
+
+    /// What it stands for, after a sample at `pc`.
+    #[inline(always)]
+    fn in_full(self, pc: u64) -> (u64, u64) {
+        let later = self.0 % (1 << Self::PC_SHIFT);
+        let skid = (self.0 >> Self::SKID_SHIFT) & Self::MOST_SKID;
+        let flipped = (self.0 >> Self::PC_SHIFT) % (1 << Self::PC_BITS);
+        (later | (skid << 32), pc ^ flipped)
     }
 }
 
@@ -90,52 +123,55 @@ pub fn shared_words(details: &[u64], before: &[u64]) -> usize {
 /// the words that it read and wrote. Whatever is no record is kept as it is, for a reader to refuse.
 pub(crate) fn pack(records: &[u64], room: &mut [u64]) -> (usize, usize) {
     let (mut read, mut written, mut last) = (0, 0, Words::new_zeroed());
-    let (mut repeats, mut details) = (0, &records[..0]);
+    let mut details = &records[..0];
     while read < records.len() && room.len() - written >= LARGEST {
         let (rest, room) = (&records[read..], &mut room[written..]);
-        // Where samples keep changing, a run is not worth trying.
-        let (from, to) = match repeats {
-            RUN.. => pack_runs(rest, room, &mut last),
-            _ => pack_one(rest, room, &mut last, &mut details),
-        };
-        repeats = if (from, to) == (last.len(), 2) {
-            repeats + 1
-        } else {
-            0
+        let is_alike = size_in(rest[0]) == SAMPLE && rest[0] == last[HEADER];
+        let (from, to) = match is_alike.then(|| pack_alike(rest, room, &mut last)) {
+            None | Some((0, _)) => pack_one(rest, room, &mut last, &mut details),
+            Some(packed) => packed,
         };
         (read, written) = (read + from, written + to);
     }
     (read, written)
 }
 
-/// Packs runs of samples that need only two words. Like `last`, they have no details. At high rates
-/// nearly all are such, and this loop is much of the recorder's cost.
+/// Packs samples that are as [`Lead::expand`] has them. Like `last`, they have no details. At high
+/// rates nearly all are such, and this loop is much of the recorder's cost.
 #[inline(never)]
-fn pack_runs(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
+fn pack_alike(records: &[u64], room: &mut [u64], last: &mut Words) -> (usize, usize) {
     let (runs, _) = <[[Words; RUN]]>::ref_from_prefix(records.as_bytes()).unwrap_or_default();
-    let (mut count, first) = (0, *last);
-    let (mut time, mut period) = (first[TIME], first[PERIOD]);
+    let (mut count, mut written, first) = (0, 0, *last);
+    let (mut time, mut pc, mut period) = (first[TIME], first[PC], first[PERIOD]);
     let unskidded_place = first[PLACE] << 16 >> 16;
-    for (run, room) in runs.iter().zip(room.chunks_exact_mut(2 * RUN)) {
-        let (mut whole, mut place, mut high) = (0, 0, 0);
-        for (sample, room) in run.iter().zip(room.chunks_exact_mut(2)) {
+    'runs: for run in runs {
+        let Some(room) = room[written..].first_chunk_mut::<{ 2 * RUN }>() else {
+            break;
+        };
+        let mut used = 0;
+        for (done, sample) in run.iter().enumerate() {
             let later = sample[TIME].wrapping_sub(std::mem::replace(&mut time, sample[TIME]));
+            let flipped = sample[PC] ^ std::mem::replace(&mut pc, sample[PC]);
             // The skid alone, if the place is the same.
             let skid = sample[PLACE] ^ unskidded_place;
             period = period.wrapping_add(NEXT_IN_SEQUENCE);
-            whole |= (sample[HEADER] ^ first[HEADER]) | (sample[IDS] ^ first[IDS]);
-            whole |= sample[PERIOD] ^ period;
-            place |= skid;
-            high |= later;
-            room.copy_from_slice(&[later | (skid >> 16), sample[PC]]);
+            let unlike = (sample[HEADER] ^ first[HEADER])
+                | (sample[IDS] ^ first[IDS])
+                | (sample[PERIOD] ^ period);
+            let (Brief(word), excess) = Brief::new(later, flipped, skid);
+            if unlike | excess == 0 {
+                (room[used], used) = (word, used + 1);
+            } else if unlike | (later >> 32) | (skid << 16) == 0 {
+                (room[used], room[used + 1], used) = (later | (skid >> 16), pc, used + 2);
+            } else {
+                (count, written) = (count + done, written + used);
+                break 'runs;
+            }
         }
-        if whole | (place << 16) | (high >> 32) != 0 {
-            break;
-        }
-        count += 1;
+        (count, written) = (count + RUN, written + used);
     }
-    *last = runs[..count].last().map_or(first, |run| run[RUN - 1]);
-    (count * RUN * first.len(), count * RUN * 2)
+    *last = *runs.as_flattened()[..count].last().unwrap_or(last);
+    (count * first.len(), written)
 }
 
 #[inline(always)]
@@ -212,8 +248,13 @@ impl<'a> Unpacker<'a> {
 
     #[inline(always)]
     fn append_one(&mut self, records: &mut Vec<u8>) -> Option<()> {
-        let (lead, rest) = u64::read_from_prefix(self.rest).ok()?;
-        let (second, mut after) = u64::read_from_prefix(rest).ok()?;
+        let (first, rest) = u64::read_from_prefix(self.rest).ok()?;
+        let ((lead, second), mut after) = if first >= Brief::MARK {
+            (Brief(first).in_full(self.last[PC]), rest)
+        } else {
+            let (second, after) = u64::read_from_prefix(rest).ok()?;
+            ((first, second), after)
+        };
         if lead == Lead::VERBATIM {
             let size = Some(size_in(second)).filter(|&size| size != 0)?;
             let (record, rest) = rest.split_at_checked(size)?;
@@ -266,8 +307,10 @@ mod tests {
             sample.period = rarely(sample.period);
             let (details, leap) = (8 * (rarely(0) as usize % 20), u64::from(rarely(0)) << 32);
             sample.header.size = (SAMPLE + details) as u16;
-            sample.time = sample.time.wrapping_add(leap + random.u64(..1 << 32));
-            (sample.pc, sample.skid) = (random.u64(..), random.u16(..));
+            // On both sides of what a brief word holds.
+            let mut up_to = |bits: u32| random.u64(..) >> random.u32(64 - bits..64);
+            sample.time = sample.time.wrapping_add(leap + up_to(32));
+            (sample.pc, sample.skid) = (sample.pc ^ up_to(48), up_to(16) as u16);
             bytes.extend(sample.as_bytes());
             bytes.extend((0..details).map(|_| random.u8(..)));
         }
@@ -319,9 +362,18 @@ mod tests {
     }
 
     #[test]
-    fn a_sample_like_the_last_takes_sixteen_bytes() {
-        let size: usize = chunks(&records(1, u32::MAX)).iter().map(Vec::len).sum();
-        assert_eq!(size / 20_000, 16);
+    fn a_sample_like_the_last_takes_one_word_nearby_and_two_far_away() {
+        for (jump, bytes_each) in [(1 << 25, 8), (1 << 26, 16)] {
+            let (mut bytes, mut sample) = (Vec::new(), pmi_sample::default());
+            (sample.header.size, sample.header.kind) = (48, abi::PMI_RECORD_SAMPLE as u8);
+            for sequence in 0..20_000 {
+                (sample.sequence, sample.skid) = (sequence, 4095);
+                (sample.time, sample.pc) = (sample.time + 16_000_000, sample.pc ^ jump);
+                bytes.extend(sample.as_bytes());
+            }
+            let size: usize = chunks(&bytes).iter().map(Vec::len).sum();
+            assert_eq!(size / 20_000, bytes_each);
+        }
     }
 
     #[test]

@@ -133,13 +133,7 @@ pub struct BuildId(pub Vec<u8>);
 
 impl fmt::Display for BuildId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Four bytes at a time, since each exec has several of these written.
-        self.0.chunks(4).try_for_each(|bytes| {
-            let word = bytes
-                .iter()
-                .fold(0, |word, &byte| (word << 8) | u32::from(byte));
-            write!(f, "{word:0digits$x}", digits = 2 * bytes.len())
-        })
+        f.write_str(&::hex::encode(&self.0))
     }
 }
 
@@ -151,12 +145,9 @@ impl Serialize for BuildId {
 
 impl<'de> Deserialize<'de> for BuildId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        let bytes: Option<_> = (0..text.len()).step_by(2).map(byte).collect();
-        bytes
+        ::hex::decode(String::deserialize(deserializer)?)
             .map(Self)
-            .ok_or_else(|| de::Error::custom("a build-id is not hexadecimal"))
+            .map_err(|_| de::Error::custom("a build-id is not hexadecimal"))
     }
 }
 
