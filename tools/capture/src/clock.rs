@@ -4,8 +4,6 @@
 
 use std::sync::LazyLock;
 
-use rustix::time::{clock_gettime, ClockId};
-
 pub(crate) const SECOND: u64 = 1_000_000_000;
 
 /// What our time namespace adds to the kernel's clock, in nanoseconds.
@@ -27,7 +25,13 @@ fn monotonic_offset(offsets: &str) -> Option<i64> {
 
 /// The kernel's own `CLOCK_MONOTONIC` in nanoseconds, as samples have it in any time namespace.
 pub(crate) fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // Not rustix's, which finds no vDSO in a static program and makes a system call.
+    // SAFETY: It writes one `timespec`, and that is what it is given.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     (time.tv_sec * SECOND as i64 + time.tv_nsec - *OFFSET) as u64
 }
 

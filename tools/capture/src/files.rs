@@ -212,6 +212,11 @@ impl Files {
         rules.as_ref().map_or(Rule::Unknown, |rule| rule(offset))
     }
 
+    /// Lets go of the containers that have been gone since the last call.
+    pub(crate) fn sweep_roots(&mut self) {
+        self.finder.roots.sweep();
+    }
+
     /// Lets go of every file that is not among `mappings`. To hold one keeps its mount busy.
     pub(crate) fn retain(&mut self, mappings: impl Iterator<Item = Mmap>) {
         let mapped: FxHashSet<Object> = mappings.map(|mapping| Object::of(&mapping)).collect();
@@ -221,7 +226,6 @@ impl Files {
             self.spare_descriptors += u64::from(!is_mapped && tracked.file.is_some());
             is_mapped
         });
-        self.finder.roots.sweep();
         self.by_build_id.retain(|_, object| mapped.contains(object));
         self.copies
             .retain(&mapped.iter().filter_map(|object| object.saved).collect());

@@ -114,7 +114,11 @@ impl Kallsyms {
         let page = address..address.saturating_add(PAGE);
         for table in &mut self.tables {
             if table.overlaps(&page) && table.head.time <= time && table.given.insert(address) {
-                self.outbox.push(table.within(&page));
+                let piece = table.within(&page);
+                match self.outbox.last_mut() {
+                    Some(last) if last.table() == piece.table() => last.text += &piece.text,
+                    _ => self.outbox.push(piece),
+                }
             }
         }
     }

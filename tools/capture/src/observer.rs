@@ -43,8 +43,9 @@ pub(crate) struct Observer {
     unread_arguments: Vec<(u32, u64)>,
     /// After a loss in the log: the processes that have been read from /proc since.
     read_again: Option<HashSet<u32>>,
-    /// When to look for files that are no longer mapped.
+    /// When to look for files that are no longer mapped, and whether there can be any.
     next_sweep: u64,
+    has_changed: bool,
     /// What the sink has yet to get. `processes` has had so many of them.
     records: Vec<Sideband>,
     applied: usize,
@@ -75,6 +76,7 @@ impl Observer {
             unread_arguments: Vec::new(),
             read_again: None,
             next_sweep: now() + SECOND,
+            has_changed: true,
             records: Vec::new(),
             applied: 0,
         };
@@ -343,6 +345,7 @@ impl Observer {
 
     /// Says that no sample from before `time` is left in the rings.
     pub(crate) fn samples_delivered_until(&mut self, time: u64) {
+        self.has_changed |= !self.processes.is_settled();
         if self.processes.settle(time) {
             self.unwinder.iter_mut().for_each(Unwinder::forget);
         }
@@ -352,8 +355,11 @@ impl Observer {
         }
         if time >= self.next_sweep {
             let began = now();
-            self.files
-                .retain(self.processes.records().filter_map(processes::mapping));
+            self.files.sweep_roots();
+            if std::mem::take(&mut self.has_changed) {
+                self.files
+                    .retain(self.processes.records().filter_map(processes::mapping));
+            }
             // On a crowded machine, sweep so seldom that it takes a hundredth of a CPU.
             self.next_sweep = began + (SECOND / 2).max(100 * (now() - began));
         }

@@ -38,6 +38,11 @@ impl Processes {
         is_due
     }
 
+    /// Whether [`Self::records`] stays as it is until the next change.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.history.is_settled()
+    }
+
     /// The address space of `pid`, and a key that no other has.
     pub(crate) fn layout(&mut self, pid: Option<u32>, time: u64) -> (u64, Layout) {
         let process = self.machine.process_at(pid, time);

@@ -53,6 +53,11 @@ impl History {
         }
     }
 
+    /// Whether there are no recent changes.
+    pub fn is_settled(&self) -> bool {
+        self.recent.is_empty()
+    }
+
     /// The living processes, at time 0, and then the recent changes.
     pub fn records(&self) -> impl Iterator<Item = Sideband> + '_ {
         self.settled.living().chain(self.recent.iter().cloned())

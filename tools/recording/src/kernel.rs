@@ -32,6 +32,11 @@ pub struct KernelSymbols {
 }
 
 impl KernelSymbols {
+    /// What all the pieces of one table have alike, and no other table has.
+    pub fn table(&self) -> impl Ord {
+        (self.time, self.start, self.end, self.module.clone())
+    }
+
     /// The functions, in no particular order.
     pub fn symbols(&self) -> impl Iterator<Item = KernelSymbol<'_>> {
         parse_kallsyms(&self.text)

@@ -42,6 +42,15 @@ fn address_of(line: &str) -> u64 {
     u64::from_str_radix(&line[..fields(line).0.len()], 16).unwrap_or(0)
 }
 
+/// A test for lines. Their addresses have no leading zero, so they compare as their digits do.
+fn lies_below(address: u64) -> impl Fn(&str) -> bool {
+    let wanted = format!("{address:x}").into_bytes();
+    move |line| {
+        let digits = fields(line).0;
+        (digits.len(), digits) < (wanted.len(), &wanted)
+    }
+}
+
 impl Table {
     pub(super) fn new(text: String) -> Self {
         let mut start = 0;
@@ -78,13 +87,10 @@ impl Table {
         })
     }
 
-    /// How many lines lie below `address`. It has no leading zero, so it compares as its digits do.
+    /// How many lines lie below `address`.
     fn below(&self, address: u64) -> usize {
-        let wanted = format!("{address:x}").into_bytes();
-        self.lines.partition_point(|place| {
-            let digits = fields(self.line(place)).0;
-            (digits.len(), digits) < (wanted.len(), &wanted)
-        })
+        let is_below = lies_below(address);
+        (self.lines).partition_point(|place| is_below(self.line(place)))
     }
 
     fn piece<'a>(&self, lines: impl Iterator<Item = &'a str>) -> KernelSymbols {
@@ -100,10 +106,17 @@ impl Table {
 
     /// The functions that have code in `page`, under all their names.
     pub(super) fn within(&self, page: &Range<u64>) -> KernelSymbols {
-        let before = &self.lines[..self.below(page.start + 1)];
-        let running_in = self.functions(before).next_back();
-        let first = self.below(running_in.map_or(page.start, address_of));
-        self.piece(self.functions(&self.lines[first..self.below(page.end).max(first)]))
+        let (before, after) = self.lines.split_at(self.below(page.start + 1));
+        let running_in = self
+            .functions(before)
+            .next_back()
+            .map(|line| fields(line).0);
+        let is_running_in = |line: &&str| Some(fields(line).0) == running_in;
+        let names = self.functions(before).rev().take_while(is_running_in);
+        let names: Vec<_> = names.collect();
+        let is_inside = lies_below(page.end);
+        let inside = self.functions(after).take_while(|line| is_inside(line));
+        self.piece(names.into_iter().rev().chain(inside))
     }
 
     /// Enough of the image to line up a vmlinux with it: up to its first ordinary global function.

@@ -70,8 +70,7 @@ impl Context {
         let mut places = BTreeMap::new();
         let mut tables: Vec<KernelSymbols> = Vec::new();
         for piece in self.kernel_symbols.drain(..) {
-            let key = (piece.time, piece.start, piece.end, piece.module.clone());
-            let place = *places.entry(key).or_insert(tables.len());
+            let place = *places.entry(piece.table()).or_insert(tables.len());
             match tables.get_mut(place) {
                 Some(table) => table.text += &piece.text,
                 None => tables.push(piece),
