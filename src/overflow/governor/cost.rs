@@ -21,10 +21,10 @@ pub(crate) struct Costs {
 
 impl Costs {
     /// The probe can only interrupt the kernel, and KPTI and the BHB mitigation apply to programs.
-    /// They are charged two fifths of what the general path adds to a rich sample. That is about
-    /// twice their cost on a lean kernel, but with less, Debian's would exceed the share.
+    /// They are charged a quarter of what the general path adds to a rich sample. In emulated
+    /// instructions that is 135, and they take 100 to 150.
     pub(crate) fn new(lean_ns: u64, rich_ns: u64, general_ns: u64, is_mitigated: bool) -> Self {
-        let mitigations_ns = general_ns.saturating_sub(rich_ns).saturating_mul(2) / 5;
+        let mitigations_ns = general_ns.saturating_sub(rich_ns) / 4;
         Self {
             lean_ns,
             rich_ns,
@@ -70,8 +70,8 @@ impl Speed {
         }
     }
 
-    /// How long `work` takes at `speed`, out of 1024. If its event `counts_user`, all of it is taken
-    /// to come from programs.
+    /// How long `work` and its review take at `speed`, out of 1024. If its event `counts_user`, all
+    /// of it is taken to come from programs.
     pub(crate) fn ns(&self, work: &Work, counts_user: bool, speed: u32) -> u64 {
         let costs = &self.costs;
         // A guest's exit and entry come on top of the interrupt. We take them as twice its cost.
@@ -79,9 +79,12 @@ impl Speed {
         let words = work.records.saturating_mul(SAMPLE_WORDS as u64);
         let rich = rich.saturating_add(words.saturating_add(work.detail_words) / READER_WORDS);
         let from_user = work.plain.saturating_add(work.general);
+        // The probe times no review, which is about as long as the general path's own part.
+        let review_ns = costs.general_ns.saturating_sub(costs.rich_ns);
         let parts = [
             (work.plain.saturating_sub(work.rich), costs.lean_ns),
             (rich, costs.rich_ns),
+            (1, review_ns),
             (work.general, costs.general_ns),
             (if counts_user { from_user } else { 0 }, costs.user_ns),
         ];
