@@ -20,6 +20,12 @@ HERE = Path(__file__).resolve().parent
 KERNEL = os.environ.get("KERNEL") or "virt"
 STOCK = "debian"
 UNIT = "Emulated instructions"
+#: These two threads would each add millions of instructions to whichever case they woke in.
+QUIET = """
+put() { [ ! -e $2 ] || echo $1 >$2; }
+put N /sys/module/damon_stat/parameters/enabled
+put 4000000000 /sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+"""
 PMU_ACCESS = re.compile(r"\s(mrs|msr)\s.*\bpm\w+_el[01]")
 
 
@@ -35,9 +41,8 @@ def measure(cases, machine="ppi", smp=1, kernel_name=KERNEL, **options):
         hardware = Machine(machine, smp=smp, exact=True)
         boot = vm.Boot(kernel_name, hardware, share=Path(share), timeout=3600, **options)
         # The clock leaps while the guest waits for the host, so it is written to only at the end.
-        result = vm.run(
-            boot, f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
-        )
+        script = f"cp /share/* .; sleep 1; ./cost.sh /tmp {' '.join(cases)} >lines && cat lines"
+        result = vm.run(boot, QUIET + script)
     if result.status:
         sys.exit(result.stderr.decode(errors="replace"))
     return result.stdout.decode().splitlines()
@@ -56,7 +61,7 @@ def print_entry_costs():
 
 def print_costs_beside_samples():
     """With default flags, on Debian's kernel."""
-    script = (HERE / "beside.sh").read_text()
+    script = QUIET + (HERE / "beside.sh").read_text()
     result = vm.run(vm.Boot(STOCK, Machine(smp=1, exact=True), timeout=900), script)
     if result.status:
         sys.exit(result.stderr.decode(errors="replace"))
@@ -127,7 +132,9 @@ def main(wanted):
     for title, cases in tables.items():
         print_costs(title, [next(lines) for _ in cases], UNIT)
     if not wanted or "stock" in wanted:
-        runs = ("loop:250000:8000", "calls:250000:8000:fp", "loop:default:8000", "loop:all:8000")
+        # perf first writes after 8,192 samples, so a short run would leave its file out.
+        runs = ("loop:250000:{}", "calls:250000:{}:fp", "loop:default:{}", "loop:all:{}")
+        runs = [run.format(40_000) for run in runs]
         cases = [f"{name}:{run}" for run in runs for name in ("perf-lifted", "pmi-chained")]
         print_costs("stock", measure(cases, kernel_name=STOCK), UNIT)
     if not wanted or "entry" in wanted:
