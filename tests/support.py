@@ -51,8 +51,7 @@ find /tmp -maxdepth 1 -type f -exec cp {{}} /share/ +
 [ $status = 0 ] || exit $status
 [ -d /sys/module/pmi_samples ] || exit 0
 rmmod pmi_samples || exit
-[ -z "$(ls /sys/bus/event_source/devices | grep armv)" ] && exit
-perf stat -C 0 -x, -e cycles true 2>&1 | grep -q '^[1-9]' || {{ echo perf stat broke >&2; exit 1; }}
+[ -z "$(ls /sys/bus/event_source/devices | grep armv)" ] || perf_works
 """
 
 
@@ -76,6 +75,12 @@ class Dump:
     @property
     def samples(self):
         return [record for record in self.records if record["type"] == "sample"]
+
+    def family_of(self, name):
+        """The pids of the processes called `name`, and of their children."""
+        pids = {r["pid"] for r in self.records if r["type"] == "comm" and r["name"] == name}
+        forks = (r for r in self.records if r["type"] == "fork")
+        return pids | {r["pid"] for r in forks if r["parent_pid"] in pids}
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ def run_guest(
 ):
     """Runs `script` under `set -e` in /tmp, after `modprobe pmi_samples LOAD` unless that is None.
 
-    Afterwards the kernel's log must be clean, rmmod must succeed, and perf stat must still work.
+    Afterwards the kernel's log must be clean, rmmod must succeed, and perf must still count.
     """
     machine["kind"] = machine.pop("machine", "ppi")
     machine.setdefault("smp", default_smp(machine["kind"], machine.get("exact", False)))
@@ -125,6 +130,13 @@ def run_guest(
     stdout, stderr = (data.decode(errors="replace") for data in (result.stdout, result.stderr))
     assert result.status == 0, f"the guest's script failed:\n{stdout[-2000:]}\n{stderr[-4000:]}"
     return Run(stdout, stderr, share, guest_root.tree(vm.get_kernel(kernel)))
+
+
+def with_one_cpu_online(script):
+    """For counts that are exact to the instruction. ONE_CPU still counts the others' ticks."""
+    turn = "for n in $(seq 2 $(nproc --all)); do echo {} >{}/cpu$((n - 2))/online; done"
+    off, on = (turn.format(state, "/sys/devices/system/cpu") for state in (0, 1))
+    return f"{off}\n{script}\n{on}"
 
 
 def passes(*command, folder=".", **options):

@@ -8,11 +8,10 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import ONE_CPU, RECENT_CPU, namer
+from support import RECENT_CPU, namer, with_one_cpu_online
 
 EVERY = "pmi record -e cycles:u --max-overhead 100"
 SCRIPT = f"""
-{ONE_CPU}
 for period in 1 2 3; do {EVERY} -c $period -o trace$period -- trace; done
 perf stat -x, -o beside -e instructions:u -- \\
     {EVERY} -c 20000 --window 500 --companion instructions:u -o windows -- phases
@@ -24,7 +23,7 @@ pmi record --window 500 -o default -- phases
 
 @pytest.fixture(scope="module")
 def run(guest, delivery):
-    return guest(SCRIPT, exact=True, cpu=RECENT_CPU, **delivery)
+    return guest(with_one_cpu_online(SCRIPT), exact=True, cpu=RECENT_CPU, **delivery)
 
 
 def executed(program):

@@ -27,12 +27,12 @@ def run(guest, delivery):
 
 
 def test_masked_code_and_task_switches_move_no_overflow(run):
-    samples, function = run.dump("even").samples, namer(run, "ordinary")
+    samples = run.dump("even").samples
     assert sum(s["skid"] > 1500 for s in samples) > 100
     for sample in samples:
         kept = sample["skid"] if sample["skid"] > PERIOD // 4 else 0
         assert sample["period"] == PERIOD + kept or sample["skid"] == 0xFFFF, sample
-    pids = {s["pid"] for s in samples if function(s["pc"]) in LENGTHS}
+    pids = run.dump("even").family_of("ordinary")
     # perf counts from the exec.
     records = run.dump("even").records
     start = min(r["time"] for r in records if r["type"] == "comm" and r["name"] == "ordinary")

@@ -63,17 +63,11 @@ def run(guest):
 def by_function(run, name):
     function = namer(run, "ordinary")
     samples = {key: [] for key in (*FUNCTIONS, None)}
-    pids = pids_of_the_workload(run, name)
+    pids = run.dump(name).family_of("ordinary")
     for sample in run.dump(name).samples:
         if sample["pid"] in pids:
             samples.get(function(sample["pc"]), samples[None]).append(sample)
     return samples
-
-
-def pids_of_the_workload(run, name):
-    records = run.dump(name).records
-    pids = {r["pid"] for r in records if r["type"] == "comm" and r["name"] == "ordinary"}
-    return pids | {r["pid"] for r in records if r["type"] == "fork" and r["parent_pid"] in pids}
 
 
 def weight(samples):

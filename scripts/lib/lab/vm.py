@@ -73,6 +73,8 @@ def _linux(image: Path, initramfs: Path, append: str) -> list[str]:
     line += " clocksource.arm_arch_timer.evtstrm=1"
     # The self-tests of its ciphers are half of a Debian kernel's boot.
     line += " cryptomgr.notests"
+    # BSD's terminals, which nothing uses, are a quarter of our own kernel's.
+    line += " pty.legacy_count=0"
     return ["-kernel", str(image), "-initrd", str(initramfs), "-append", f"{line} {append}"]
 
 
