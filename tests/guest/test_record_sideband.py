@@ -34,6 +34,11 @@ until [ -e outlived.data ]; do sleep 0.001; done
 echo >gate
 wait $!
 
+mkdir stick
+mount -t tmpfs tmpfs stick
+cp /bin/loop stick
+attempt stick record stick sh -c 'sleep 3; stick/loop 1000000; sleep 3.5; umount stick'
+
 mkdir -p box/bin
 cp /bin/loop box/bin/vmm
 record container chroot box /bin/vmm 30000000
@@ -203,3 +208,9 @@ def test_kernel_symbols_are_kept_only_when_they_are_needed(run):
     assert sum(table["symbols"] for table in tables) < len(functions) / 4
     assert all(table["build_id"] for table in tables)
     assert not select(run.dump("family.data"), "kernel_symbols")
+
+
+def test_a_programs_file_system_can_be_unmounted_soon_after_its_end(run):
+    attempt = run.attempt("stick")
+    assert attempt.status == 0, attempt.stderr
+    assert len(run.dump("stick.data").samples) >= 10

@@ -107,15 +107,13 @@ impl Table {
     /// The functions that have code in `page`, under all their names.
     pub(super) fn within(&self, page: &Range<u64>) -> KernelSymbols {
         let (before, after) = self.lines.split_at(self.below(page.start + 1));
-        let running_in = self
-            .functions(before)
-            .next_back()
-            .map(|line| fields(line).0);
+        let mut earlier = self.functions(before).rev().peekable();
+        let running_in = earlier.peek().map(|&line| fields(line).0);
         let is_running_in = |line: &&str| Some(fields(line).0) == running_in;
-        let names = self.functions(before).rev().take_while(is_running_in);
-        let names: Vec<_> = names.collect();
+        let names: Vec<_> = earlier.take_while(is_running_in).collect();
         let is_inside = lies_below(page.end);
-        let inside = self.functions(after).take_while(|line| is_inside(line));
+        let inside = after.iter().take_while(|place| is_inside(self.line(place)));
+        let inside = self.functions(&after[..inside.count()]);
         self.piece(names.into_iter().rev().chain(inside))
     }
 
