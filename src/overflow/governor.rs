@@ -276,8 +276,10 @@ impl Governor {
         }
         self.turnover = self.turnover.saturating_sub(last.overflows);
         self.follow_turnover();
-        if self.share < 100 {
-            self.keep_share(last);
+        match self.rate {
+            _ if self.share < 100 => self.keep_share(last),
+            Rate::Hertz(_) => self.keep_within_reach(last),
+            Rate::Period(_) => self.affordable = 0,
         }
         self.guard = self.guard.saturating_sub(self.guard.div_ceil(16));
         self.settle();
@@ -349,6 +351,12 @@ impl Governor {
         };
         self.affordable = scaled(self.period, ratio).max(scaled(self.affordable, least));
         self.is_in_doubt = !last.unbroken || ratio > 2 * ONE;
+    }
+
+    /// Once samples fill the CPU, a shorter period brings no more of them, and only stalls the program.
+    fn keep_within_reach(&mut self, last: &Interval) {
+        let full = last.ns.saturating_sub(last.ns / 32);
+        self.affordable = scaled(self.period, ratio(last.busy_ns, full));
     }
 
     fn settle(&mut self) {

@@ -41,6 +41,24 @@ fn it_holds_any_share() {
 }
 
 #[test]
+fn a_rate_beyond_reach_leaves_the_program_some_time() {
+    // Two million samples would take 1.4 s of each second, and a million 0.7 s.
+    for (hertz, periods, is_throttled) in [(2_000_000, 20..40, true), (1_000_000, 290..320, false)]
+    {
+        let mut governor = Governor::new(Rate::Hertz(hertz), 1000, 100, None);
+        for _ in 0..30 {
+            settle(&mut governor, 1);
+        }
+        assert!(
+            periods.contains(&governor.period()),
+            "{}",
+            governor.period()
+        );
+        assert_eq!(governor.is_throttling(), is_throttled);
+    }
+}
+
+#[test]
 fn events_on_one_cpu_together_keep_within_the_largest_share() {
     for shares in [[25; 7].as_slice(), &[5, 25], &[10, 50, 50]] {
         let new = |&share| Governor::new(Rate::Period(100), 100, share, None);
