@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
 # What a default recording costs apart from its samples. Each line has perf's figure and then pmi's,
-# and the first four start with the time without either.
+# and the first four start with the time without either, and end with that of a stopped `pmi record`.
 set -e
 modprobe pmi_samples
 
@@ -20,8 +20,14 @@ settled() {
 	"$@"
 }
 
+# COMMAND...: leaves only what the kernel does for pmi.
+stopped() {
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	pmi record -- sh -c 'kill -STOP $PPID; "$@"; kill -CONT $PPID' sh "$@"
+}
+
 slowdown() {
-	for recorder in env 'perf record --' 'pmi record --'; do
+	for recorder in env 'perf record --' 'pmi record --' stopped; do
 		# shellcheck disable=SC2086 # It has several words.
 		least settled $recorder stopwatch timing "$@"
 	done | xargs

@@ -73,9 +73,9 @@ def print_costs_beside_samples():
         [name, *(f"{ns / alone - 1:.0%} slower" for ns in others)]
         for name, (alone, *others) in zip(names, slowdowns, strict=True)
     ]
-    rows.append(["Recording `true`", *(f"{ns / 1e6:.0f} ms" for ns in times)])
-    rows.append(["Its file", *(f"{size / 1024:.0f} KiB" for size in sizes)])
-    print_table("beside", ["Case", "perf", "pmi"], rows)
+    rows.append(["Recording `true`", *(f"{ns / 1e6:.0f} ms" for ns in times), ""])
+    rows.append(["Its file", *(f"{size / 1024:.0f} KiB" for size in sizes), ""])
+    print_table("beside", ["Case", "perf", "pmi", "pmi, with the recorder stopped"], rows)
 
 
 def print_guest_costs():
