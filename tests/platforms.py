@@ -49,6 +49,9 @@ class Platform:
 
 CLOUD = {"machine": "cloud"}
 CLOUD_SKIPS = {
+    "ordinary::the_weights_add_up": (
+        "beside perf stat in an emulated KVM guest, perf record too loses nearly every overflow"
+    ),
     "periods::perfs_rate_limit_is_left_alone[perf]": (
         "arm-pmu times its own handler, whose trapped accesses lower the limit"
     ),

@@ -49,10 +49,14 @@ def command(arguments):
 
 
 @pytest.fixture(scope="module")
-def run(guest):
+def run(guest, platform):
     # perf counts the very run that pmi samples, the way into our handler and out included.
+    count = "perf stat -x, -o {}.count -e cycles:GH --"
+    if platform.get("machine") == "cloud":
+        # See CLOUD_SKIPS in platforms.py.
+        count = ""
     script = [
-        f"pmi record -o {name} -- perf stat -x, -o {name}.count -e cycles:GH -- {command(work)}"
+        f"pmi record -o {name} -- {count.format(name)} {command(work)}"
         for name, work in WORKLOADS.items()
     ]
     script += [f"pmi record {f} -o {name} -- {command(work)}" for name, (f, work) in OTHERS.items()]
